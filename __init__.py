@@ -1,0 +1,1 @@
+"""Datasets and LLaMA-Factory recipes that teach open models to use tools."""

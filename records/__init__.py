@@ -1,0 +1,1 @@
+"""The typed model, its files, and the ToolGen dialogue."""

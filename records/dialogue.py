@@ -1,0 +1,91 @@
+"""Read records, and give them the strictly alternating form that chat templates need."""
+
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, groupby
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import decode, read_items
+from toolgen_kit.records.model import Record, Role, Turn
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "gpt": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+
+
+class _StoredTurn(Struct):
+    """A turn as the kit writes it, or as ToolGen's published files may."""
+
+    role: str | None = None
+    content: str | None = None
+    speaker: str | None = field(name="from", default=None)
+    value: str | None = None
+    loss: bool = False
+
+
+class _StoredRecord(Struct):
+    conversations: list[_StoredTurn]
+
+
+def parse_record(text: str) -> Record:
+    turns = []
+    for number, turn in enumerate(decode(text, _StoredRecord).conversations, 1):
+        role = ROLES.get(turn.role or turn.speaker or "")
+        content = turn.value if turn.content is None else turn.content
+        if role is None or content is None:
+            raise DataError(f"turn {number} needs a content, and a role of system, user, assistant or tool")
+        turns.append(Turn(role, content, turn.loss))
+    return Record(tuple(turns))
+
+
+def order_faults(turns: Sequence[Turn]) -> Iterator[str]:
+    """What keeps these turns from being rendered with exactly their marks as labels."""
+    previous: str | None = None
+    for number, turn in enumerate(turns, 1):
+        if turn.loss and turn.role != "assistant":
+            yield f"turn {number} ({turn.role}) has loss: true; only assistant turns are trained, so set it to false"
+        if turn.role == "system":
+            if previous is not None:
+                yield f"turn {number} is a system turn; move it to the start"
+        elif previous in (None, "system") and turn.role != "user":
+            yield f"turn {number} ({turn.role}) comes before any user turn; start with the user's"
+        elif turn.role == previous == "assistant":
+            yield f"turn {number} is the second assistant turn in a row; join the two, or put a user turn between"
+        elif turn.role == "tool" and previous == "user":
+            yield f"turn {number} (tool) follows a user turn; an observation belongs after the assistant's call"
+        previous = turn.role
+
+
+def read_records(path: Path, first_line: int = 1) -> Iterator[tuple[int, Record]]:
+    """Each record of a file with its line number. The first one that cannot be trained as marked is an error."""
+    for line, text in dropwhile(lambda item: item[0] < first_line, read_items(path)):
+        try:
+            record = parse_record(text)
+            if fault := next(order_faults(record.conversations), None):
+                raise DataError(fault)
+        except DataError as error:
+            raise DataError(error.problem, path, line) from None
+        yield line, record
+
+
+def as_chat(turns: Sequence[Turn]) -> tuple[str, list[Turn]]:
+    """The system prompt, then user and assistant turns in strict alternation, ending with the assistant's.
+
+    An observation is a plain user turn, as in ToolGen's agent, and neighbouring user turns are joined by a blank line.
+    """
+    system = turns[0].content if turns and turns[0].role == "system" else ""
+    chat: list[Turn] = []
+    for assistant, run in groupby((t for t in turns if t.role != "system"), lambda turn: turn.role == "assistant"):
+        if assistant:
+            chat += run
+        else:
+            chat.append(Turn("user", "\n\n".join(turn.content for turn in run)))
+    return system, chat[: len(chat) // 2 * 2]

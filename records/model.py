@@ -1,0 +1,81 @@
+"""The objects that pass between readers, builders and trainers."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+Role = Literal["system", "user", "assistant", "tool"]
+ToolKey = tuple[str, str]
+"""A tool's name and its API's name, as the source spells them."""
+
+
+class Turn(Struct, frozen=True):
+    role: Role
+    content: str
+    loss: bool = False
+
+
+class Record(Struct, frozen=True):
+    """One training example. Exactly its `loss: true` turns are trained."""
+
+    conversations: tuple[Turn, ...]
+
+
+class Parameter(Struct, frozen=True):
+    name: str
+    type: Any = UNSET
+    description: str | UnsetType | None = UNSET
+    default: Any = UNSET
+
+
+class Tool(Struct, frozen=True):
+    """One callable API. Its `token` is empty until a catalog gives it one."""
+
+    tool_name: str
+    api_name: str
+    category: str = ""
+    tool_description: str = ""
+    description: str = ""
+    required: tuple[Parameter, ...] = ()
+    optional: tuple[Parameter, ...] = ()
+    token: str = ""
+
+    @property
+    def key(self) -> ToolKey:
+        return self.tool_name, self.api_name
+
+
+class Query(Struct, frozen=True):
+    """A request, the APIs that serve it, and all the APIs that were on offer for it."""
+
+    source: str
+    text: str
+    relevant: tuple[ToolKey, ...]
+    offered: tuple[ToolKey, ...]
+
+
+class Action(Struct, frozen=True):
+    """What an agent said in one go: a thought, a call, or both. `arguments` is the source's text, sound or not."""
+
+    thought: str = ""
+    function: str | None = None
+    arguments: str = ""
+
+
+class Step(Struct, frozen=True):
+    """The query, what has happened since, and last the action to learn."""
+
+    source: str
+    events: tuple[Turn | Action, ...]
+
+
+class Trajectory(Struct, frozen=True):
+    """The steps taken for one query.
+
+    `functions` holds the name and description of each function on offer, or None if the source does not list them.
+    """
+
+    source: str
+    query: str
+    functions: tuple[tuple[str, str], ...] | None
+    steps: tuple[Step, ...]

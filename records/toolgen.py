@@ -1,0 +1,182 @@
+"""The ToolGen dialogue (arXiv 2410.03439): how its turns are written, recognized and shortened."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from unidecode import unidecode
+
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import open_text
+from toolgen_kit.records.model import Parameter, Record, Tool, Turn
+
+SYSTEM_PROMPT = (
+    "Solve the user's task with tools, one step at a time. In each step, say what you will do, name a tool by its "
+    "token, then give its input as JSON, following its documentation. End with <<Finish>>."
+)
+BEGIN = "\nBegin!"
+ASK_ACTION = Turn("user", "Generate the action.")
+ASK_INPUT = "Please give the input. Here is the documentation: "
+GIVE_ANSWER, GIVE_UP = "give_answer", "give_up_and_restart"
+FINISH = Tool(
+    tool_name="",
+    api_name="Finish",
+    token="<<Finish>>",
+    description="End the task.",
+    required=(Parameter("return_type", "string", f"{GIVE_ANSWER} or {GIVE_UP}"),),
+    optional=(Parameter("final_answer", "string", f"The whole answer for the user, with {GIVE_ANSWER}."),),
+)
+_MEMORIZATION_LABELS = re.compile(r"(\. Tool Description: | Api Name: | Api Description: )")
+
+
+class Documentation(Struct, frozen=True):
+    name: str
+    description: str | None
+    required: tuple[Parameter, ...]
+    optional: tuple[Parameter, ...]
+
+    def turn(self) -> Turn:
+        fields = msgspec.to_builtins(self)
+        fields.update(required=list(fields["required"]), optional=list(fields["optional"]))
+        return Turn("user", ASK_INPUT + repr(fields))
+
+    def argument_fault(self, arguments: dict[str, Any]) -> tuple[str, str] | None:
+        """How these arguments disobey the documentation, if they do: the kind of fault, and the argument."""
+        documented = {parameter.name for parameter in self.required + self.optional}
+        for name in arguments:
+            if name not in documented:
+                return "undocumented argument", name
+        for parameter in self.required:
+            if parameter.name not in arguments:
+                return "missing argument", parameter.name
+        if self.name == FINISH.token:
+            if arguments.get("return_type") not in (GIVE_ANSWER, GIVE_UP):
+                return "invalid argument", "return_type"
+            if arguments["return_type"] == GIVE_ANSWER and not arguments.get("final_answer"):
+                return "missing argument", "final_answer"
+        return None
+
+
+def document(tool: Tool) -> Documentation:
+    return Documentation(tool.token, _described(tool.description), tool.required, tool.optional)
+
+
+def _described(description: str) -> str:
+    return description.strip() or "None."
+
+
+def memorization_record(tool: Tool) -> Record:
+    prompt = (
+        f"Tool Name: {tool.tool_name}. Tool Description: {_described(tool.tool_description)} "
+        f"Api Name: {tool.api_name} Api Description: {_described(tool.description)}"
+    )
+    return retrieval_record(prompt, tool.token)
+
+
+def retrieval_record(query: str, token: str) -> Record:
+    return Record((Turn("user", query), Turn("assistant", token, loss=True)))
+
+
+def call_turns(documentation: Documentation, arguments: str, *, loss: bool) -> list[Turn]:
+    """A step's turns between its thought and its observation."""
+    action = Turn("assistant", documentation.name, loss)
+    return [ASK_ACTION, action, documentation.turn(), Turn("assistant", arguments, loss)]
+
+
+def looks_like_token(text: str) -> bool:
+    text = text.strip()
+    return text.startswith("<<") and text.endswith(">>")
+
+
+def asks_input(turns: Sequence[Turn], index: int) -> bool:
+    """Whether this is a documentation turn. A query or an observation that reads like one is not."""
+    return (
+        0 < index < len(turns)
+        and turns[index].role == "user"
+        and turns[index].content.startswith(ASK_INPUT)
+        and turns[index - 1].role == "assistant"
+    )
+
+
+def tool_tokens(turns: Sequence[Turn]) -> Iterator[tuple[int, str]]:
+    """The index and text of each turn in which the assistant names a tool by its token."""
+    for index, turn in enumerate(turns):
+        if turn.role == "assistant" and looks_like_token(turn.content) and not asks_input(turns, index - 1):
+            yield index, turn.content
+
+
+def step_ends(turns: Sequence[Turn]) -> list[int]:
+    """The lengths at which a record can be cut without parting a thought, its token and its arguments."""
+    return [
+        end
+        for end, turn in enumerate(turns, 1)
+        if turn.role == "assistant" and ASK_ACTION not in turns[end : end + 1] and not asks_input(turns, end)
+    ]
+
+
+@lru_cache(maxsize=4096)
+def parse_documentation(content: str) -> Documentation | None:
+    try:
+        return msgspec.convert(ast.literal_eval(content.removeprefix(ASK_INPUT)), Documentation)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, msgspec.ValidationError):
+        return None
+
+
+def shorten(turns: Sequence[Turn], limit: int) -> list[Turn]:
+    """Clip each observation, retry prompt and description to `limit` characters.
+
+    The system prompt, the query, every name and all that the assistant says stay whole.
+    """
+
+    def clip(text: Any) -> Any:
+        return text[:limit] + "..." if isinstance(text, str) and len(text) > limit + 3 else text
+
+    def clip_all(parameters: tuple[Parameter, ...]) -> tuple[Parameter, ...]:
+        return tuple(Parameter(p.name, p.type, clip(p.description), clip(p.default)) for p in parameters)
+
+    shortened = list(turns)
+    query = next(index for index, turn in enumerate(turns) if turn.role == "user")
+    is_agent = ASK_ACTION in turns
+    for index, turn in enumerate(turns):
+        if asks_input(turns, index):
+            if doc := parse_documentation(turn.content):
+                doc = Documentation(doc.name, clip(doc.description), clip_all(doc.required), clip_all(doc.optional))
+                shortened[index] = doc.turn()
+        elif turn.role == "tool" or (is_agent and turn.role == "user" and index > query and turn != ASK_ACTION):
+            shortened[index] = Turn(turn.role, clip(turn.content))
+        elif index == query and turn.content.startswith("Tool Name: "):
+            parts = _MEMORIZATION_LABELS.split(turn.content)
+            for at in range(2, len(parts), 2):
+                parts[at] = parts[at] if parts[at - 1] == " Api Name: " else clip(parts[at])
+            shortened[index] = Turn("user", "".join(parts))
+    return shortened
+
+
+def read_tokens(path: Path) -> list[str]:
+    """The distinct tokens of a file with one on each line.
+
+    They are transliterated, because ToolGen's published list holds raw names and its models hold `unidecode` of them.
+    """
+    tokens: dict[str, None] = {}
+    with open_text(path) as stream:
+        for line, text in enumerate(stream, 1):
+            if text.isspace():
+                continue
+            if re.search("[\0\ud800-\udfff]", text):
+                raise DataError("the text is not UTF-8; save the file as UTF-8", path, line)
+            if not looks_like_token(text):
+                raise DataError(f"{text.strip()[:60]!r} is not a token; put one <<tool&&api>> on a line", path, line)
+            tokens[spell_token(text.strip())] = None
+    if not tokens:
+        raise DataError("there are no tokens in it; put one <<tool&&api>> on a line", path, 1)
+    return list(tokens)
+
+
+def spell_token(text: str) -> str:
+    """ASCII, and on one line, as a token file needs it."""
+    return re.sub("[\0\r\n]", " ", unidecode(text))
