@@ -1,0 +1,1 @@
+"""Source formats to the typed model, and the typed model to records."""

@@ -1,0 +1,98 @@
+"""Build agent records: a trajectory's steps in ToolGen's dialogue, folded."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+
+from msgspec import Struct
+
+from toolgen_kit.converters.fold import fold
+from toolgen_kit.converters.ledger import Ledger, Unusable
+from toolgen_kit.records import toolgen
+from toolgen_kit.records.model import Action, Record, Step, Trajectory, Turn
+
+
+class Call(Struct, frozen=True):
+    """A call in the catalog's terms. With a `fault` it can be history, but never a target."""
+
+    documentation: toolgen.Documentation
+    arguments: str
+    fault: Unusable | None = None
+    gives_up: bool = False
+
+
+Binder = Callable[[Trajectory, str, str], Call]
+"""Turns a source's function name and argument text into a `Call`."""
+
+
+def agent_records(
+    trajectories: Iterable[Trajectory], bind: Binder, ledger: Ledger, *, system_prompt: str, keep_give_ups: bool
+) -> Iterator[Record]:
+    opening = [Turn("system", system_prompt)] if system_prompt else []
+    for trajectory in trajectories:
+        call = cache(partial(bind, trajectory))
+        skip = not keep_give_ups and _gives_up(trajectory, call)
+        dialogues: dict[tuple[Turn, ...], None] = {}
+        for step in trajectory.steps:
+            with ledger.rejecting("steps", step.source):
+                if skip:
+                    raise Unusable("gave up")
+                turns = (*opening, *_dialogue(step, call))
+                if turns in dialogues:
+                    raise Unusable("duplicate")
+                dialogues[turns] = None
+                ledger.keep("steps")
+        if dialogues:
+            ledger.keep("trajectories")
+        else:
+            ledger.reject("trajectories", trajectory.source, "gave up" if skip else "no usable step")
+        yield from fold(dialogues)
+
+
+def _gives_up(trajectory: Trajectory, call: Callable[[str, str], Call]) -> bool:
+    match trajectory.steps:
+        case (*_, Step(events=(*_, Action(function=str(function), arguments=arguments)))):
+            return call(function, arguments).gives_up
+    return False
+
+
+def _dialogue(step: Step, call: Callable[[str, str], Call]) -> list[Turn]:
+    """One step, unfolded: only the turns of its last action are trained."""
+    match step.events:
+        case (Turn("user", query), *events) if query:
+            turns = [Turn("user", query + toolgen.BEGIN)]
+        case _:
+            raise Unusable("no query")
+    if not events or isinstance(events[-1], Turn) or events[-1] == Action():
+        raise Unusable("no action", "the step does not end with a thought or a call")
+
+    awaited = False
+    for number, event in enumerate(events, 1):
+        is_target = number == len(events)
+        if isinstance(event, Turn):
+            if event.role == "system" or (event.role == "tool" and not awaited):
+                raise Unusable("turns out of order", f"a {event.role} message is out of place")
+            turns.append(event)
+            awaited = False
+            continue
+        if awaited:
+            raise Unusable("turns out of order", "an earlier call has no observation")
+        if event.thought:
+            turns.append(_thought(turns, event.thought, is_target))
+        if event.function is not None:
+            bound = call(event.function, event.arguments)
+            if bound.fault and is_target:
+                raise bound.fault
+            turns += toolgen.call_turns(bound.documentation, bound.arguments, loss=is_target)
+            awaited = True
+    return turns
+
+
+def _thought(turns: list[Turn], text: str, is_target: bool) -> Turn:
+    """A step has one thought turn, so a second thought takes the first one out of `turns` and continues it."""
+    if turns[-1].role == "assistant":
+        if is_target:
+            raise Unusable("second thought in a row", "it could only be trained by training the first one again")
+        text = f"{turns.pop().content}\n{text}"
+    if toolgen.looks_like_token(text):
+        raise Unusable("thought reads as a token", text)
+    return Turn("assistant", text, is_target)

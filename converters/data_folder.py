@@ -1,0 +1,67 @@
+"""Write a data folder whole, or leave the earlier one as it was."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from toolgen_kit.converters.ledger import Ledger, Tally
+from toolgen_kit.records import folder, outputs
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import Progress, json_document, write_lines
+from toolgen_kit.records.model import Record, Tool
+from toolgen_kit.records.toolgen import FINISH
+
+
+class Report(Struct, frozen=True):
+    """`report.json`: what became of each kind of input, and the records of each stage."""
+
+    format_version: int
+    indexing: str
+    system_prompt: str
+    tokens: int
+    records: dict[str, int]
+    inputs: dict[str, Tally]
+
+
+class DataFolder:
+    """A conversion in progress. Nothing is visible in `out` before `finish`."""
+
+    def __init__(self, out: Path, staged: Path, ledger: Ledger) -> None:
+        self._out, self._staged, self.ledger = out, staged, ledger
+        self._records: dict[str, int] = {}
+        self._tokens = 0
+
+    def write_catalog(self, tools: Sequence[Tool]) -> None:
+        write_lines(self._staged / folder.CATALOG, tools)
+        tokens = [tool.token for tool in (*tools, FINISH)]
+        (self._staged / folder.TOKENS).write_bytes("".join(f"{token}\n" for token in tokens).encode())
+        self._tokens = len(tokens)
+
+    def write_stage(self, stage: str, records: Iterable[Record]) -> None:
+        """A stage that was given input and makes nothing of it fails the conversion."""
+        self._records[stage] = write_lines(self._staged / folder.records_file(stage), records)
+        if not self._records[stage]:
+            rejects = "".join(f"\n  {reject}" for reject in self.ledger.latest)
+            raise DataError(f"no {stage} record could be made, so nothing was written. The last rejects:{rejects}")
+
+    def finish(self, units: Sequence[str], *, indexing: str, system_prompt: str) -> Report:
+        self.ledger.close()
+        tallies = self.ledger.tallies(units)
+        report = Report(outputs.FORMAT_VERSION, indexing, system_prompt, self._tokens, self._records, tallies)
+        (self._staged / folder.REPORT).write_bytes(json_document(report))
+        made_from = folder.records_fingerprint(self._staged)
+        outputs.require_free(self._staged, self._out, "data")
+        if made_from != folder.records_fingerprint(self._out):
+            folder.retire_derived(self._out)
+        outputs.publish(self._staged, self._out, "data", made_from)
+        folder.write_registry(self._out, self._records)
+        return report
+
+
+@contextmanager
+def data_folder(out: Path, progress: Progress) -> Iterator[DataFolder]:
+    folder.read_registry(out)  # a broken one stops the conversion before it starts, not after
+    with outputs.staging(out) as staged, (staged / folder.REJECTED).open("wb") as rejected:
+        yield DataFolder(out, staged, Ledger(rejected, progress))

@@ -1,0 +1,39 @@
+"""Export records for a trainer that has no per-turn masks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from toolgen_kit.records import folder, outputs
+from toolgen_kit.records.dialogue import as_chat, read_records
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import write_lines
+from toolgen_kit.records.model import Record, Turn
+
+
+def unfold(record: Record) -> Iterator[Record]:
+    """One strictly alternating record for each trained turn, which comes last in it."""
+    system, chat = as_chat(record.conversations)
+    history = [Turn("system", system)] if system else []
+    for turn in chat:
+        if turn.loss:
+            yield Record((*history, turn))
+        history.append(Turn(turn.role, turn.content))
+
+
+def export_llamafactory(data: Path, out: Path) -> dict[str, int]:
+    """Write the files that `dataset_info.json` names, and return the rows of each stage.
+
+    LLaMA-Factory's own loader trains exactly the marked turns of these rows, given `mask_history: true`.
+    """
+    stages = folder.stages_in(data)
+    if not stages:
+        raise UsageError(f"{data} has no records; name a folder that `toolgen-kit convert` wrote")
+    rows = {}
+    with outputs.staging(out) as staged:
+        for stage in stages:
+            records = read_records(data / folder.records_file(stage))
+            unfolded = (row for _, record in records for row in unfold(record))
+            rows[stage] = write_lines(staged / folder.unfolded_file(stage), unfolded)
+        outputs.publish(staged, out, "export", folder.records_fingerprint(data))
+    folder.write_registry(out, stages)
+    return rows

@@ -1,0 +1,90 @@
+"""Account for every input item: it is converted, or it is a line of `rejected.jsonl`."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import Progress, json_line, read_items
+
+
+class Unusable(Exception):
+    """An item that makes no record. `reason` is one of a few phrases, by which rejects are counted."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+
+class InputFile(Struct, frozen=True):
+    """`name` starts at the folder or file that the user gave, so reports do not depend on where that lies."""
+
+    path: Path
+    name: str
+    given: bool
+
+
+class Tally(Struct, frozen=True):
+    read: int
+    converted: int
+    rejected: dict[str, int]
+
+
+class Ledger:
+    def __init__(self, rejected: BinaryIO, progress: Progress) -> None:
+        self._rejected, self._progress = rejected, progress
+        self._converted = Counter[str]()
+        self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.latest = deque[str](maxlen=5)
+
+    def keep(self, unit: str) -> None:
+        self._converted[unit] += 1
+
+    def reject(self, unit: str, source: str, reason: str, detail: str = "") -> None:
+        self._reasons[unit][reason] += 1
+        source, detail = (text.encode(errors="replace").decode() for text in (source, detail[:500]))
+        self._rejected.write(json_line({"unit": unit, "source": source, "reason": reason, "detail": detail}))
+        self.latest.append(": ".join(filter(None, (source, reason, detail))))
+
+    def close(self) -> None:
+        self._rejected.close()
+
+    @contextmanager
+    def rejecting(self, unit: str, source: str) -> Iterator[None]:
+        """Turn a fault in the block into a reject, and go on after the block."""
+        try:
+            yield
+        except Unusable as error:
+            self.reject(unit, source, error.reason, error.detail)
+        except DataError as error:
+            self.reject(unit, f"{source}:{error.line}" if error.line else source, "unreadable", error.problem)
+        except OSError as error:
+            if error.filename is None:  # a failed write, such as a full disk, is not the input's fault
+                raise
+            self.reject(unit, source, "unreadable", f"{Path(error.filename).name}: {error.strerror}")
+
+    def items(self, unit: str, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, str, str]]:
+        """The file, source and text of each JSON item. A file that is empty or breaks off is a reject."""
+        sizes = [file.path.stat().st_size if file.path.is_file() else 0 for file in files]
+        done, total = 0, sum(sizes)
+        for file, size in zip(files, sizes, strict=True):
+            read = 0
+            with self.rejecting(unit, file.name):
+                for line, text in read_items(file.path):
+                    yield file, f"{file.name}:{line}", text
+                    read += len(text)
+                    self._progress(unit, done + read, total)
+                if not read:
+                    raise Unusable("empty file")
+            done += size
+
+    def tallies(self, units: Sequence[str]) -> dict[str, Tally]:
+        return {
+            unit: Tally(read, self._converted[unit], dict(self._reasons[unit].most_common()))
+            for unit in units
+            if (read := self._converted[unit] + self._reasons[unit].total())
+        }

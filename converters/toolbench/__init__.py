@@ -1,0 +1,1 @@
+"""ToolBench: tools, queries, answer files and ToolLLaMA records."""

@@ -1,0 +1,100 @@
+"""ToolBench's files to a ToolGen data folder."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from toolgen_kit.converters.agent import agent_records
+from toolgen_kit.converters.catalog import Catalog
+from toolgen_kit.converters.data_folder import Report, data_folder
+from toolgen_kit.converters.ledger import InputFile, Ledger
+from toolgen_kit.converters.retrieval import retrieval_records
+from toolgen_kit.converters.toolbench import retriever
+from toolgen_kit.converters.toolbench.calls import CallBinder
+from toolgen_kit.converters.toolbench.queries import read_queries
+from toolgen_kit.converters.toolbench.tools import read_tools
+from toolgen_kit.converters.toolbench.trajectories import read_trajectories
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import JSON_SUFFIXES, Progress, find_files, json_line, no_progress
+from toolgen_kit.records.model import Query
+from toolgen_kit.records.toolgen import SYSTEM_PROMPT, memorization_record
+
+_UNITS = ("tools", "APIs", "APIs in queries", "queries", "query-API pairs", "trajectories", "steps")
+
+
+def convert_toolbench(
+    *,
+    tools: Sequence[Path],
+    queries: Sequence[Path] = (),
+    answers: Sequence[Path] = (),
+    out: Path,
+    system_prompt: str = SYSTEM_PROMPT,
+    keep_give_ups: bool = True,
+    progress: Progress = no_progress,
+) -> Report:
+    """Write memorization records from `tools`, retrieval records from `queries` and agent records from `answers`.
+
+    Each path is a file or a folder. What cannot be used goes to `rejected.jsonl`; the report counts both.
+    """
+    tool_files = _input_files(tools, JSON_SUFFIXES)
+    query_files = _input_files(queries, JSON_SUFFIXES + retriever.SUFFIXES)
+    answer_files = _input_files(answers, JSON_SUFFIXES)
+
+    with data_folder(out, progress) as data, tempfile.TemporaryFile() as spool:
+        ledger, catalog = data.ledger, Catalog()
+        for source, tool in read_tools(tool_files, ledger):
+            if catalog.add(tool):
+                ledger.keep("APIs")
+            else:
+                ledger.reject("APIs", source, "duplicate", repr(tool.key))
+        _spool_queries(query_files, catalog, ledger, spool)
+
+        apis = list(catalog.indexed())
+        data.write_catalog([listings[0] for listings in apis])
+        data.write_stage("memorization", map(memorization_record, chain.from_iterable(apis)))
+        if query_files:
+            by_key = {listings[0].key: listings[0] for listings in apis}
+            data.write_stage("retrieval", retrieval_records(_spooled(spool), by_key, ledger))
+        if answer_files:
+            trajectories, bind = read_trajectories(answer_files, ledger), CallBinder(apis, _spooled(spool))
+            records = agent_records(
+                trajectories, bind, ledger, system_prompt=system_prompt, keep_give_ups=keep_give_ups
+            )
+            data.write_stage("agent", records)
+        return data.finish(_UNITS, indexing="atomic", system_prompt=system_prompt)
+
+
+def _input_files(roots: Sequence[Path], suffixes: Sequence[str]) -> list[InputFile]:
+    """A file that is reached twice is read once."""
+    files: dict[str, InputFile] = {}
+    for root in roots:
+        found = find_files(root, suffixes)
+        if not found:
+            raise UsageError(f"{root} has no file that ends in {' or '.join(suffixes)}")
+        for path in found:
+            given, real = path == root, os.path.realpath(path)
+            if given or real not in files:
+                name = "/".join((root.resolve().name, *path.parts[len(root.parts) :]))
+                files[real] = InputFile(path, path.name if given else name, given)
+    return list(files.values())
+
+
+def _spool_queries(files: Sequence[InputFile], catalog: Catalog, ledger: Ledger, spool: IO[bytes]) -> None:
+    """Queries bring APIs of their own, so they wait on disk until the catalog is whole."""
+    as_json = [file for file in files if not retriever.is_retriever_file(file)]
+    as_tsv = [file for file in files if retriever.is_retriever_file(file)]
+    for item in chain(read_queries(as_json, ledger), retriever.read_retriever(as_tsv, ledger)):
+        if isinstance(item, Query):
+            spool.write(json_line(item))
+        elif catalog.add_mention(item):
+            ledger.keep("APIs in queries")
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[Query]:
+    spool.seek(0)
+    yield from map(msgspec.json.Decoder(Query).decode, spool)

@@ -1,0 +1,46 @@
+"""Read ToolBench's query files, such as `instruction/G1_query.json`."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct, field
+
+from toolgen_kit.converters.ledger import InputFile, Ledger
+from toolgen_kit.records.files import decode
+from toolgen_kit.records.model import Parameter, Query, Tool, ToolKey
+
+
+class MentionedApi(Struct):
+    """An API as queries and the retriever's corpus describe it."""
+
+    tool_name: str
+    api_name: str
+    category_name: str | None = None
+    api_description: str | None = None
+    required_parameters: tuple[Parameter, ...] | None = None
+    optional_parameters: tuple[Parameter, ...] | None = None
+
+    def tool(self) -> Tool:
+        return Tool(
+            tool_name=self.tool_name,
+            api_name=self.api_name,
+            category=self.category_name or "",
+            description=self.api_description or "",
+            required=self.required_parameters or (),
+            optional=self.optional_parameters or (),
+        )
+
+
+class _Query(Struct):
+    query: str
+    relevant: tuple[ToolKey, ...] = field(name="relevant APIs")
+    api_list: tuple[MentionedApi, ...] = ()
+
+
+def read_queries(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query | Tool]:
+    """Each query, after the APIs that it describes."""
+    for _, source, text in ledger.items("queries", files):
+        with ledger.rejecting("queries", source):
+            query = decode(text, _Query)
+            tools = [api.tool() for api in query.api_list]
+            yield from tools
+            yield Query(source, query.query.strip(), query.relevant, tuple(tool.key for tool in tools))

@@ -1,0 +1,98 @@
+"""Read the files of ToolBench's retriever: `corpus.tsv`, `<split>.query.txt` and `qrels.<split>.tsv`."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from toolgen_kit.converters.ledger import InputFile, Ledger, Unusable
+from toolgen_kit.converters.toolbench.queries import MentionedApi
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import MAX_ITEM, decode, open_text
+from toolgen_kit.records.model import Query, Tool, ToolKey
+
+SUFFIXES = (".tsv", ".query.txt")
+_CORPUS = "corpus.tsv"
+_SPLIT = re.compile(r"qrels\.(.+)\.tsv|(.+)\.query\.txt")
+
+
+def is_retriever_file(file: InputFile) -> bool:
+    """The retriever's folder also holds each split as JSON, which must not be read a second time."""
+    if file.path.name.lower().endswith(SUFFIXES):
+        return True
+    return not file.given and file.path.with_name(f"qrels.{file.path.stem}.tsv").is_file()
+
+
+def read_retriever(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query | Tool]:
+    """The corpus's APIs and the queries of each split. Any one file of a split stands for all three."""
+    splits: dict[tuple[Path, str], InputFile] = {}
+    for file in files:
+        if match := _SPLIT.fullmatch(file.path.name):
+            key = file.path.parent, match[1] or match[2]
+            if file.given or key not in splits:
+                splits[key] = file
+        elif file.path.name != _CORPUS:
+            reason = "also there as TSV" if file.path.suffix.startswith(".json") else "not a retriever file"
+            ledger.reject("queries", file.name, reason, "the retriever's queries are read from qrels.<split>.tsv")
+        elif not any(_SPLIT.fullmatch(f.path.name) for f in files if f.path.parent == file.path.parent):
+            ledger.reject("queries", file.name, "not a retriever file", "a corpus needs its qrels.<split>.tsv")
+
+    for (folder, split), file in splits.items():
+        prefix = file.name.removesuffix(file.path.name)
+        with ledger.rejecting("queries", f"{prefix}qrels.{split}.tsv"):
+            if split != "train" and not file.given and (folder, "train") in splits:
+                raise Unusable("held-out split", "it lies beside a training split; name the file itself to train on it")
+            yield from _read_split(folder, split, prefix, ledger)
+
+
+def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger) -> Iterator[Query | Tool]:
+    def rows(name: str, unit: str, columns: int) -> Iterator[tuple[str, list[str]]]:
+        for line, row in _rows(folder / name):
+            if len(row) == columns:
+                yield f"{prefix}{name}:{line}", row
+            else:
+                ledger.reject(unit, f"{prefix}{name}:{line}", "unreadable", f"expected {columns} tab-separated columns")
+
+    documents: dict[str, ToolKey] = {}
+    for source, (doc_id, content) in rows(_CORPUS, "APIs in queries", 2):
+        if doc_id != "docid" and doc_id not in documents:
+            with ledger.rejecting("APIs in queries", source):
+                tool = decode(content, MentionedApi).tool()
+                documents[doc_id] = tool.key
+                yield tool
+
+    texts: dict[str, tuple[str, str]] = {}
+    disputed = set()
+    for source, (query_id, text) in rows(f"{split}.query.txt", "queries", 2):
+        if texts.setdefault(query_id, (source, text.strip()))[1] != text.strip():
+            disputed.add(query_id)
+
+    relevant = defaultdict(list)
+    for source, (query_id, _, doc_id, label) in rows(f"qrels.{split}.tsv", "query-API pairs", 4):
+        with ledger.rejecting("query-API pairs", source):
+            if query_id not in texts or doc_id not in documents:
+                raise Unusable("unknown id", f"query {query_id} or document {doc_id} is not in its file")
+            if query_id in disputed:
+                raise Unusable("ambiguous id", f"query {query_id} has more than one text")
+            if not re.fullmatch(r"[1-9]\d*(\.0*)?", label):
+                raise Unusable("not relevant", f"its label is {label!r}")
+            relevant[query_id].append(documents[doc_id])
+    for query_id, (source, text) in texts.items():
+        yield Query(source, text, tuple(relevant[query_id]), offered=())
+
+
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The files come from pandas, which quotes a field that holds a quote, a tab or a line break."""
+    csv.field_size_limit(MAX_ITEM)
+    with open_text(path, newline="") as stream:
+        reader = csv.reader(stream, delimiter="\t", strict=True)
+        try:
+            for row in reader:
+                if text := "".join(row).strip():
+                    text.encode()
+                    yield reader.line_num, row
+        except csv.Error as error:
+            raise DataError(f"{path.name}:{reader.line_num} is not quoted as pandas does it ({error})") from None
+        except UnicodeError:
+            raise DataError(f"{path.name}:{reader.line_num} is not UTF-8; save the file as UTF-8") from None

@@ -1,0 +1,49 @@
+"""Read ToolLLaMA's records, such as `toolllama_G123_dfs_train.json`: one for each step, in ReAct text."""
+
+import ast
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from toolgen_kit.converters.ledger import Unusable
+from toolgen_kit.converters.toolbench.answers import Function, trajectory
+from toolgen_kit.records.dialogue import ROLES
+from toolgen_kit.records.model import Action, Step, Trajectory, Turn
+
+_FUNCTIONS = "you have access to the following APIs: "
+
+
+class Message(Struct, frozen=True):
+    speaker: Literal["system", "user", "human", "assistant", "gpt", "function", "tool"] = field(name="from")
+    value: str
+
+
+def read_toolllama(records: Sequence[tuple[str, list[Message]]]) -> Trajectory:
+    """The trajectory of the records that share a system prompt and a query, each given with its source."""
+    steps = [Step(source, tuple(map(_event, messages))) for source, messages in records]
+    source, messages = records[0]
+    system = messages[0].value if messages and messages[0].speaker == "system" else ""
+    return trajectory(source, _functions(system), steps)
+
+
+def _functions(system: str) -> tuple[tuple[str, str], ...] | None:
+    _, found, listed = system.partition(_FUNCTIONS)
+    if not found:
+        return None
+    try:
+        return tuple(entry.listing() for entry in msgspec.convert(ast.literal_eval(listed.strip()), list[Function]))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, msgspec.ValidationError):
+        raise Unusable("unreadable", "the function list of the system prompt is not a Python literal") from None
+
+
+def _event(message: Message) -> Turn | Action:
+    role = ROLES[message.speaker]
+    if role != "assistant":
+        return Turn(role, message.value)
+    # From the right: a thought can quote these labels, while JSON arguments hold no raw line break.
+    thought, called, call = f"\n{message.value}".rpartition("\nAction:")
+    function, _, arguments = call.partition("\nAction Input:")
+    thought = (thought if called else call).replace("\nThought: ", "\n").strip().removeprefix("Thought:").strip()
+    return Action(thought, function.strip(), arguments.strip()) if called else Action(thought)

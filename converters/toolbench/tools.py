@@ -1,0 +1,50 @@
+"""Read `toolenv/tools/<Category>/<tool>.json`."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Raw, Struct
+
+from toolgen_kit.converters.ledger import InputFile, Ledger, Unusable
+from toolgen_kit.records.files import decode
+from toolgen_kit.records.model import Parameter, Tool
+
+
+class _Api(Struct):
+    name: str
+    description: str | None = None
+    required_parameters: tuple[Parameter, ...] | None = None
+    optional_parameters: tuple[Parameter, ...] | None = None
+
+
+class _ToolFile(Struct):
+    api_list: list[Raw]
+    tool_name: str | None = None
+    name: str | None = None
+    tool_description: str | None = None
+
+
+def read_tools(files: Sequence[InputFile], ledger: Ledger) -> Iterator[tuple[str, Tool]]:
+    """The source and the listing of each API."""
+    for file, source, text in ledger.items("tools", files):
+        with ledger.rejecting("tools", source):
+            tool = decode(text, _ToolFile)
+            name = tool.tool_name or tool.name
+            if not name or not tool.api_list:
+                raise Unusable("no APIs" if name else "no name")
+            ledger.keep("tools")
+            for number, raw in enumerate(tool.api_list, 1):
+                api_source = f"{source} API {number}"
+                with ledger.rejecting("APIs", api_source):
+                    api = decode(raw, _Api)
+                    yield (
+                        api_source,
+                        Tool(
+                            tool_name=name,
+                            api_name=api.name,
+                            category=file.path.absolute().parent.name,
+                            tool_description=tool.tool_description or "",
+                            description=api.description or "",
+                            required=api.required_parameters or (),
+                            optional=api.optional_parameters or (),
+                        ),
+                    )

@@ -1,0 +1,1 @@
+"""Tool names as tokens, and their rows in a model."""
