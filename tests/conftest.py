@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+from toolbench_files import SAMPLE
+
+from toolgen_kit.converters.toolbench.convert import convert_toolbench
+
+
+@pytest.fixture
+def sample_data(tmp_path):
+    out = tmp_path / "data"
+    convert_toolbench(
+        tools=[SAMPLE / "tools"], queries=[SAMPLE / "queries.json"], answers=[SAMPLE / "answers"], out=out
+    )
+    return out
+
+
+@pytest.fixture(scope="session")
+def toolbench():
+    if not os.environ.get("TOOLBENCH_DIR"):
+        pytest.skip("set TOOLBENCH_DIR to the real ToolBench files; see docs/development.md")
+    return Path(os.environ["TOOLBENCH_DIR"])
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Makes a tiny random model once for each set of arguments. With `tools`, it has the sample's tokens."""
+    from functools import cache
+
+    from tiny_models import save_tiny_model
+
+    from toolgen_kit.records.toolgen import read_tokens
+    from toolgen_kit.tokens.checkpoint import init_tokens
+
+    data = tmp_path_factory.mktemp("sample")
+    convert_toolbench(tools=[SAMPLE / "tools"], out=data)
+
+    @cache
+    def make(family, tools=False, **options):
+        out = tmp_path_factory.mktemp(family)
+        if tools:
+            init_tokens(str(make(family, **options)), read_tokens(data / "tokens.txt"), out)
+        else:
+            save_tiny_model(out, family, **options)
+        return out
+
+    return make

@@ -1,0 +1,1 @@
+"""JSON Schemas, and the rules that a schema cannot state."""

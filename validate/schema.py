@@ -1,0 +1,40 @@
+"""Check JSON against the kit's schemas, and word what is wrong."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jsonschema_rs
+
+
+@cache
+def load_schema(name: str) -> dict[str, Any]:
+    schema: dict[str, Any] = json.loads(files(__package__).joinpath("schemas", f"{name}.v1.json").read_bytes())
+    return schema
+
+
+@cache
+def _quick(name: str) -> Any:
+    return jsonschema_rs.validator_for(load_schema(name))
+
+
+def schema_faults(value: Any, name: str) -> Iterator[str]:
+    """The compiled validator passes sound items quickly. `jsonschema` explains the others: its errors carry the
+    part of the schema that failed, whose `description` says what to do.
+    """
+    if _quick(name).is_valid(value):
+        return
+    from jsonschema import Draft202012Validator
+
+    for error in Draft202012Validator(load_schema(name)).iter_errors(value):
+        match list(error.absolute_path):
+            case ["conversations", int(index), *rest]:
+                place = " ".join(map(str, [f"turn {index + 1}", *rest]))
+            case path:
+                place = ".".join(map(str, path))
+        shown = repr(error.instance)
+        message = error.message.replace(shown, f"{shown[:60]}...") if len(shown) > 60 else error.message
+        advice = error.schema.get("description") if isinstance(error.schema, dict) else None
+        yield f"{place}{': ' if place else ''}{message}; {advice or 'correct it, or convert again'}"
