@@ -1,0 +1,96 @@
+"""Copy a checkpoint with tool tokens added, without loading the model."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolgen_kit.records import outputs
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import json_document, read_json
+from toolgen_kit.tokens import source
+
+_SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
+
+
+@dataclass(frozen=True)
+class Initialized:
+    added: int
+    rows: int
+
+
+def init_tokens(
+    model: str, tokens: Sequence[str], out: Path, *, untie: bool = False, float32: bool = False
+) -> Initialized | None:
+    """Write `model`, a folder or a Hub name, to `out` with the tokens that it lacks. None if `out` is current.
+
+    Each new row of the input embeddings, and of an untied head, is the mean of the rows of the token's words. All
+    other weights keep their bits.
+
+    `untie` gives a tied model a head of its own, as LoRA will when it trains both matrices. `float32` makes
+    transformers load the weights as float32, which LoRA on a CPU needs.
+    """
+    folder = source.locate(model)
+    if folder.resolve() == out.resolve():
+        raise UsageError(f"{out} is the model itself; write to another folder")
+    made_from = outputs.fingerprint(source.identity(folder), tokens, untie, float32)
+    if outputs.is_current(out, "tokens", made_from):
+        return None
+    outputs.require_own(out, "tokens")
+    with outputs.staging(out) as staged:
+        result = _patch(folder, tokens, staged, untie, float32)
+        outputs.publish(staged, out, "tokens", made_from)
+    return result
+
+
+def _patch(folder: Path, tokens: Sequence[str], out: Path, untie: bool, float32: bool) -> Initialized:
+    # These bring torch, whose start-up an output that is current does not have to wait for.
+    from toolgen_kit.tokens.rows import register
+    from toolgen_kit.tokens.shards import read_header, write_shard
+
+    shards = {name: read_header(folder / name) for name in _shard_names(folder)}
+    shard_of = {tensor: name for name, tensors in shards.items() for tensor in tensors}
+    config, model = read_json(folder / "config.json", dict[str, Any]), source.skeleton(folder)
+    embeddings, head = source.vocabulary_modules(model)
+    tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
+
+    # GPT-2's checkpoints, among others, leave out the base model's prefix.
+    spellings = (f"{embeddings}.weight", f"{embeddings}.weight".removeprefix(f"{model.base_model_prefix}."))
+    inputs = next((name for name in spellings if name in shard_of), None)
+    if inputs is None or not (tied or f"{head}.weight" in shard_of) or "vocab_size" not in config:
+        raise DataError(f"it lacks {embeddings}, {head} or `vocab_size`; name a whole causal language model", folder)
+    stored = shards[shard_of[inputs]][inputs]
+    if tied and untie:
+        config["tie_word_embeddings"] = False
+        shards[shard_of.setdefault(f"{head}.weight", shard_of[inputs])].setdefault(f"{head}.weight", stored)
+
+    tokenizer = source.load_tokenizer(folder)
+    new = register(tokenizer, tokens, stored.shape[0])
+    config["vocab_size"] = size = new.size(stored.shape[0])
+    rows = dict.fromkeys((inputs, f"{head}.weight", f"{head}.bias"), size)
+    totals = [write_shard(out / name, tensors, rows, new.fill) for name, tensors in shards.items()]
+
+    if list(shards) != [_SINGLE]:
+        metadata = {"total_parameters": sum(t[0] for t in totals), "total_size": sum(t[1] for t in totals)}
+        (out / _INDEX).write_bytes(json_document({"metadata": metadata, "weight_map": shard_of}))
+    if float32:
+        config.pop("torch_dtype", None)
+        config["dtype"] = "float32"
+    (out / "config.json").write_bytes(json_document(config))
+    tokenizer.save_pretrained(out)
+    for path in (*folder.glob("generation_config.json"), *folder.glob("LICENSE*")):
+        shutil.copyfile(path, out / path.name)
+    return Initialized(len(new.ids), size)
+
+
+def _shard_names(folder: Path) -> list[str]:
+    if (folder / _SINGLE).is_file():
+        return [_SINGLE]
+    if not (folder / _INDEX).is_file():
+        raise UsageError(f"{folder} has no {_SINGLE}; load the model in transformers and `save_pretrained` it")
+    names = sorted(set(read_json(folder / _INDEX, dict[str, dict[str, Any]]).get("weight_map", {}).values()))
+    for name in names:
+        if Path(name).name != name or not (folder / name).is_file():
+            raise DataError(f"it lists {name}, which is not beside it; fetch the model again", folder / _INDEX)
+    return names

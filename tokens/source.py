@@ -1,0 +1,86 @@
+"""Find a checkpoint's files, tell whether they have changed, and name its vocabulary matrices."""
+
+from pathlib import Path
+from typing import Any
+
+from toolgen_kit.records import outputs
+from toolgen_kit.records.errors import UsageError
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "LICENSE*"]
+
+
+def locate(model: str, *, weights: bool = True, revision: str | None = None) -> Path:
+    """The folder itself, or the downloaded copy of a model on the Hub."""
+    folder = Path(model)
+    if not folder.exists():
+        from huggingface_hub import errors, snapshot_download
+
+        if folder.parent != Path() and folder.parent.exists() and len(folder.parts) > 2:
+            raise UsageError(f"{model} does not exist; run the step that makes it")
+        patterns = _SMALL_FILES + ["model*.safetensors"] * weights
+        try:
+            folder = Path(snapshot_download(model, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+        except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+            cause = str(error).partition("\n")[0]
+            raise UsageError(
+                f"{model} is not a folder, and the Hub does not give it ({cause}). Run the step that makes it, "
+                "check the name, or use `hf auth login` for a gated model"
+            ) from None
+    if not (folder / "config.json").is_file():
+        raise UsageError(f"{model} has no config.json; name the folder of a transformers model")
+    return folder
+
+
+def identity(folder: Path) -> str:
+    """Changes when the checkpoint or adapter does, without reading gigabytes of weights.
+
+    Weights that the kit made go by its manifest, so a workspace can be copied. Others go by their time and size.
+    """
+    files = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+    manifests = [outputs.file_digest(path) for path in sorted(folder.glob(".toolgen-*.json"))]
+    return outputs.fingerprint(manifests, {path.name: _file_identity(path, bool(manifests)) for path in files})
+
+
+def _file_identity(path: Path, has_manifest: bool) -> object:
+    if path.suffix == ".json":
+        return outputs.file_digest(path)
+    if path.suffix not in (".safetensors", ".bin", ".model"):
+        return None
+    return path.stat().st_size, None if has_manifest else path.stat().st_mtime_ns
+
+
+def tokenizer_identity(folder: Path) -> str:
+    names = ("tokenizer*", "vocab.*", "merges.txt", "added_tokens.json", "special_tokens_map.json")
+    return outputs.fingerprint({path.name: outputs.file_digest(path) for name in names for path in folder.glob(name)})
+
+
+def load_tokenizer(folder: Path) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"the tokenizer in {folder} cannot be loaded: {error}") from None
+    # Without its files, transformers makes a tokenizer of a few special tokens and says nothing.
+    if not tokenizer.is_fast or tokenizer.backend_tokenizer.get_vocab_size(with_added_tokens=False) < 10:
+        raise UsageError(f"{folder} has no usable tokenizer; copy the model's tokenizer.json there")
+    return tokenizer
+
+
+def skeleton(folder: Path) -> Any:
+    """The model's modules without their weights."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    try:
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+    except (OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UsageError(f"{folder} is not a causal language model that transformers knows: {cause}") from None
+
+
+def vocabulary_modules(model: Any) -> tuple[str, str]:
+    """The names of the input embeddings and of the output head."""
+    names = {module: name for name, module in model.named_modules()}
+    return names[model.get_input_embeddings()], names[model.get_output_embeddings()]
