@@ -1,0 +1,10 @@
+# Token init: meta-llama/Meta-Llama-3-8B with a token for each tool.
+# Needs: data/tokens.txt, from `toolgen-kit convert`.
+#        Access to the gated model: `hf auth login`.
+# Run:   toolgen-kit run recipes/llama3-8b-full --until tokens
+# This is the one step that is the kit's own and not LLaMA-Factory's.
+
+model_name_or_path: meta-llama/Meta-Llama-3-8B
+dataset_dir: data
+tokens: tokens.txt
+out: saves/llama3-8b-full/tokens

@@ -1,0 +1,38 @@
+# Stage 2, retrieval: a query to the token of a relevant tool.
+# Needs: 1_memorization.yaml, and data converted with --queries.
+# Run:   toolgen-kit pack recipes/llama3-8b-full/2_retrieval.yaml
+#        llamafactory-cli train recipes/llama3-8b-full/2_retrieval.yaml
+# Hardware: 8 GPUs of 80 GB, as in the paper, and `pip install deepspeed`.
+# The numbers are those of ToolGen's training scripts, with the paper's cosine schedule. Its optimizer step has
+# 1,024 records; here that is 96 packed rows. On fewer GPUs, raise the accumulation to match.
+
+model_name_or_path: saves/llama3-8b-full/memorization
+template: llama3
+
+stage: sft
+do_train: true
+finetuning_type: full
+
+dataset_dir: data
+dataset: toolgen_retrieval
+tokenized_path: data/packs/llama3-8b-full/retrieval
+cutoff_len: 1024
+neat_packing: true
+mask_history: true  # for an export read without a pack; a pack brings its own labels
+
+per_device_train_batch_size: 1
+gradient_accumulation_steps: 12
+learning_rate: 2.0e-5
+num_train_epochs: 1
+deepspeed: recipes/llama3-8b-full/zero2.json
+disable_gradient_checkpointing: true
+lr_scheduler_type: cosine
+warmup_steps: 0.03
+bf16: true
+flash_attn: fa2  # if installed; with packing it needs a batch of one row
+
+output_dir: saves/llama3-8b-full/retrieval
+logging_steps: 1
+save_steps: 100
+save_total_limit: 2
+report_to: none

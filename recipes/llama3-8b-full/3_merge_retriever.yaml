@@ -1,0 +1,11 @@
+# Export the retriever without its training state. Full tuning has no adapter to merge.
+# Needs: 2_retrieval.yaml.
+# Run:   toolgen-kit run recipes/llama3-8b-full --until merge_retriever
+# That is `llamafactory-cli export` of this file, then the corrections and the check in docs/training.md.
+
+model_name_or_path: saves/llama3-8b-full/retrieval
+template: llama3
+
+export_dir: saves/llama3-8b-full/retriever-merged
+export_device: cpu
+infer_dtype: bfloat16

@@ -1,0 +1,36 @@
+# Stage 2, retrieval: a query to the token of a relevant tool.
+# Needs: 1_memorization.yaml, and data converted with --queries.
+# Run:   toolgen-kit pack recipes/qwen2.5-3b-lora/2_retrieval.yaml
+#        llamafactory-cli train recipes/qwen2.5-3b-lora/2_retrieval.yaml
+# Hardware: one GPU with bf16; 48 GB by estimate, not measured.
+# The epochs and the length are the paper's. An optimizer step is 16 rows, about 128 records on ToolBench:
+# the share of one of the paper's 8 GPUs. The learning rate is a usual one for LoRA, and is not tuned.
+
+model_name_or_path: saves/qwen2.5-3b-lora/tokens
+adapter_name_or_path: saves/qwen2.5-3b-lora/memorization
+template: qwen
+
+stage: sft
+do_train: true
+finetuning_type: lora
+
+dataset_dir: data
+dataset: toolgen_retrieval
+tokenized_path: data/packs/qwen2.5-3b-lora/retrieval
+cutoff_len: 1024
+neat_packing: true
+mask_history: true  # for an export read without a pack; a pack brings its own labels
+
+per_device_train_batch_size: 4
+gradient_accumulation_steps: 4
+learning_rate: 1.0e-4
+num_train_epochs: 1
+lr_scheduler_type: cosine
+warmup_steps: 0.03
+bf16: true
+
+output_dir: saves/qwen2.5-3b-lora/retrieval
+logging_steps: 1
+save_steps: 100
+save_total_limit: 2
+report_to: none

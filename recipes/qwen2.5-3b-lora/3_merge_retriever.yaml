@@ -1,0 +1,12 @@
+# Merge the adapter of the retrieval stage into a standalone retriever.
+# Needs: 2_retrieval.yaml.
+# Run:   toolgen-kit run recipes/qwen2.5-3b-lora --until merge_retriever
+# That is `llamafactory-cli export` of this file, then the corrections and the check in docs/training.md.
+
+model_name_or_path: saves/qwen2.5-3b-lora/tokens
+adapter_name_or_path: saves/qwen2.5-3b-lora/retrieval
+template: qwen
+
+export_dir: saves/qwen2.5-3b-lora/retriever-merged
+export_device: cpu
+infer_dtype: bfloat16

@@ -1,0 +1,12 @@
+# Merge the adapter of the agent stage into a standalone agent.
+# Needs: 4_agent.yaml.
+# Run:   toolgen-kit run recipes/smollm2-135m-cpu --until merge_agent
+# That is `llamafactory-cli export` of this file, then the corrections and the check in docs/training.md.
+
+model_name_or_path: saves/smollm2-135m-cpu/tokens
+adapter_name_or_path: saves/smollm2-135m-cpu/agent
+template: smollm2
+
+export_dir: saves/smollm2-135m-cpu/agent-merged
+export_device: cpu
+infer_dtype: float32

@@ -1,0 +1,92 @@
+import json
+from itertools import pairwise
+
+import pytest
+from accelerate.utils.deepspeed import HfDeepSpeedConfig
+from llamafactory.data.template import TEMPLATES
+from llamafactory.hparams import get_infer_args, get_train_args
+from toolbench_files import ROOT
+
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.folder import STAGES, registry_entry
+from toolgen_kit.training.launch import require_known_keys
+from toolgen_kit.training.pipeline import TOKEN_KEYS, load_pipeline
+from toolgen_kit.training.recipe import data_settings
+
+PIPELINES = sorted((ROOT / "recipes").iterdir())
+CPU = ROOT / "recipes" / "smollm2-135m-cpu"
+each_pipeline = pytest.mark.parametrize("folder", PIPELINES, ids=lambda folder: folder.name)
+
+
+@each_pipeline
+def test_every_recipe_passes_llamafactorys_parser(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for step in load_pipeline(folder):
+        if step.kind == "tokens":
+            assert step.recipe.keys() <= TOKEN_KEYS
+        elif step.kind == "merge":
+            assert get_infer_args(step.recipe)[0].export_dir == str(step.out)
+        else:
+            # The parser starts DeepSpeed and asks for a GPU, so that much is checked apart from it.
+            require_known_keys("train", step.recipe, step.name)
+            _, data, training, *_ = get_train_args(step.recipe | {"use_cpu": True, "deepspeed": None})
+            assert 0 < training.learning_rate < 1e-3
+            assert data.template in TEMPLATES
+            assert (data.mask_history, data_settings(step.recipe).neat_packing) == (True, True)
+
+
+def test_the_papers_stages_use_zero_2_2_and_3():
+    steps = [step for step in load_pipeline(ROOT / "recipes" / "llama3-8b-full") if step.kind == "train"]
+    configs = [HfDeepSpeedConfig(str(ROOT / step.recipe["deepspeed"])) for step in steps]
+    assert [(c.is_zero2(), c.is_zero3(), c.is_offload()) for c in configs] == [(True, False, False)] * 2 + [
+        (False, True, True)
+    ]
+
+
+@each_pipeline
+def test_each_step_goes_on_from_the_stage_before(folder):
+    steps = {step.name: step for step in load_pipeline(folder)}
+    assert list(steps) == ["tokens", "memorization", "retrieval", "merge_retriever", "agent", "merge_agent"]
+    for before, after in [*pairwise(["tokens", *STAGES, "merge_agent"]), ("retrieval", "merge_retriever")]:
+        recipe = steps[after].recipe
+        assert recipe.get("adapter_name_or_path", recipe["model_name_or_path"]) == str(steps[before].out)
+        assert recipe["template"] == steps["agent"].recipe["template"]
+
+
+def test_the_registry_is_the_data_folders_seen_from_the_workspace():
+    expected = {f"toolgen_{stage}": registry_entry(stage, "data/") for stage in STAGES}
+    assert json.loads((ROOT / "dataset_info.json").read_text()) == expected
+
+
+@pytest.mark.parametrize(
+    ("override", "changed"),
+    [
+        ("seed=7", STAGES),
+        ("agent.seed=7", ["agent"]),
+        ("template=qwen", [*STAGES, "merge_retriever", "merge_agent"]),
+        ("model_name_or_path=other", ["tokens"]),
+        ("untie=false", ["tokens"]),
+        ("export_size=2", ["merge_retriever", "merge_agent"]),
+        ("dataset_dir=other", ["tokens", *STAGES]),
+    ],
+)
+def test_an_override_reaches_the_steps_that_it_concerns(override, changed):
+    pairs = zip(load_pipeline(CPU), load_pipeline(CPU, [override]), strict=True)
+    assert {plain.name for plain, step in pairs if plain != step} == set(changed)
+
+
+def test_a_steps_own_override_wins_and_packs_follow_the_data():
+    *_, agent = load_pipeline(CPU, ["agent.learning_rate=1e-5", "learning_rate=1", "dataset_dir=mine"], until="agent")
+    assert (agent.recipe["learning_rate"], agent.recipe["tokenized_path"]) == (
+        1e-5,
+        "mine/packs/smollm2-135m-cpu/agent",
+    )
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("output_dir=x", "needs its own"), ("agnet.seed=1", "no step 'agnet'"), ("seed", "key=value")],
+)
+def test_an_override_that_cannot_be_meant_is_refused(override, message):
+    with pytest.raises(UsageError, match=message):
+        load_pipeline(CPU, [override])

@@ -1,0 +1,124 @@
+"""The CPU pipeline through the real `llamafactory-cli`, on a tiny model. Each start of it costs ten seconds."""
+
+import json
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+import torch
+from peft import PeftModel
+from safetensors.torch import load_file
+from toolbench_files import SAMPLE
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from toolgen_kit.converters.toolbench.convert import convert_toolbench
+from toolgen_kit.records import outputs
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.training.merge import check_merge
+from toolgen_kit.training.pipeline import load_pipeline
+from toolgen_kit.training.run import run_pipeline
+from toolgen_kit.training.workspace import new_workspace
+
+SAVES = Path("saves/smollm2-135m-cpu")
+SOURCES = {"tools": [SAMPLE / "tools"], "queries": [SAMPLE / "queries.json"], "answers": [SAMPLE / "answers"]}
+
+
+@pytest.fixture(scope="module")
+def run(tiny):
+    """The model is the hard case: a base model in bf16, left tied, whose end of text is not the end of a turn."""
+    base = tiny("qwen2", tied=True, dtype=torch.bfloat16)
+    settings = [f"model_name_or_path={base}", "untie=false", "template=qwen", "learning_rate=1e-2", "max_steps=6"]
+    settings += ["save_steps=3", "save_total_limit=2", "logging_steps=1"]
+
+    def run(*overrides, until=None):
+        return run_pipeline(load_pipeline(Path("recipes/smollm2-135m-cpu"), [*settings, *overrides], until))
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def finished(run, tmp_path_factory):
+    root = tmp_path_factory.mktemp("work space")
+    new_workspace(root)
+    convert_toolbench(**SOURCES, out=root / "data")
+    with chdir(root):
+        assert len(run()) == 6
+    return root
+
+
+@pytest.fixture(autouse=True)
+def workspace(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(finished, tmp_path / "copy"))
+
+
+def adapter(stage):
+    return load_file(SAVES / stage / "adapter_model.safetensors")
+
+
+@torch.no_grad()
+def test_the_merged_model_is_the_adapter_for_plain_transformers():
+    merged = AutoModelForCausalLM.from_pretrained(SAVES / "agent-merged")
+    tokenizer = AutoTokenizer.from_pretrained(SAVES / "agent-merged")
+    lora = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(SAVES / "tokens"), SAVES / "agent")
+    prompt = tokenizer.apply_chat_template([{"role": "user", "content": "<<Finish>>?"}], return_tensors="pt")
+    torch.testing.assert_close(merged(**prompt).logits, lora(**prompt).logits, atol=1e-4, rtol=1e-4)
+    assert merged.generate(**prompt, max_new_tokens=4).tolist() == lora.generate(**prompt, max_new_tokens=4).tolist()
+
+    config = json.loads((SAVES / "agent-merged" / "config.json").read_text())
+    assert (config["tie_word_embeddings"], config["vocab_size"]) == (False, len(tokenizer))
+    assert tokenizer.convert_tokens_to_ids("<|im_end|>") in merged.generation_config.eos_token_id
+
+
+def test_the_merge_check_fails_for_another_adapter():
+    with pytest.raises(DataError, match="away from those of"):
+        check_merge(SAVES / "agent-merged", SAVES / "tokens", [SAVES / "retrieval"])
+
+
+def test_lora_trains_the_new_rows_and_goes_on_from_stage_to_stage():
+    start = load_file(SAVES / "tokens" / "model.safetensors")["model.embed_tokens.weight"].float()
+    before, after = adapter("retrieval"), adapter("agent")
+    head, inputs = "base_model.model.lm_head.weight", "base_model.model.model.embed_tokens.weight"
+    assert (before[head] != start)[-26:].any(dim=1).all()
+    # An API that no trajectory names gets no gradient on its input row there, so that row is the earlier stage's.
+    inherited = (after[inputs] == before[inputs]).all(dim=1) & (after[inputs] != start).any(dim=1)
+    assert inherited[-26:].sum() >= 5
+
+
+def test_what_is_current_is_skipped_even_in_a_copy_and_after_the_same_conversion(run):
+    convert_toolbench(**SOURCES, out=Path("data"))
+    assert run("logging_steps=2") == []
+
+
+def test_changed_records_redo_their_stage_alone_and_keep_its_earlier_result(run):
+    before = (SAVES / "agent" / "adapter_model.safetensors").read_bytes()
+    convert_toolbench(**SOURCES, out=Path("data"), keep_give_ups=False)
+    assert run() == ["agent", "merge_agent"]
+    assert (SAVES / "agent.old-1" / "adapter_model.safetensors").read_bytes() == before
+
+
+def test_an_interrupted_stage_resumes_from_its_last_whole_checkpoint(run, capsys):
+    out, uninterrupted = SAVES / "retrieval", {name: value.clone() for name, value in adapter("retrieval").items()}
+    manifest = outputs.read_manifest(out, "train")
+    outputs.write_manifest(out, "train", outputs.Manifest(manifest.fingerprint, {}, complete=False))
+    for name in ("adapter_model.safetensors", "trainer_state.json", "checkpoint-6/trainer_state.json"):
+        (out / name).unlink()
+    assert run(until="retrieval") == ["retrieval"]
+    assert f"resuming from {out / 'checkpoint-3'}" in capsys.readouterr().out
+    torch.testing.assert_close(adapter("retrieval"), uninterrupted)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("agent.learning_rte=1", "did you mean `learning_rate`"),
+        ("agent.dataset=absent", "step agent: data has no dataset absent"),
+        ("memorization.additional_target=embed_in", "frozen; set additional_target=embed_tokens,lm_head"),
+        ("memorization.output_dir=examples", "holds files that this command did not write"),
+        (f"agent.output_dir={SAVES}/retrieval", "two steps write"),
+    ],
+)
+def test_a_mistake_stops_the_run_before_any_training(run, override, message):
+    with pytest.raises(UsageError, match=message):
+        run("seed=1", override)
+    assert not list(SAVES.glob("*.old-*"))

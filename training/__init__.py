@@ -1,0 +1,1 @@
+"""Records to labelled token ids, and recipes through LLaMA-Factory."""

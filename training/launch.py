@@ -1,0 +1,51 @@
+"""Call an unmodified `llamafactory-cli`."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from dataclasses import fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Literal
+
+from omegaconf import OmegaConf
+
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.training.recipe import Recipe
+
+Command = Literal["train", "export"]
+# peft says this of any architecture that can be tied, whatever the config says.
+FALSE_ALARM = "Model has `tie_word_embeddings=True`"
+_QUIET = {"LLAMAFACTORY_VERBOSITY": "WARNING", "PYTHONWARNINGS": f"ignore:{FALSE_ALARM}"}
+
+
+def require_known_keys(command: Command, recipe: Recipe, step: str) -> None:
+    """LLaMA-Factory would say so too, but only when the step's turn comes, which may be days away."""
+    from llamafactory import hparams
+
+    groups = [hparams.ModelArguments, hparams.DataArguments, hparams.FinetuningArguments, hparams.GeneratingArguments]
+    groups += [hparams.TrainingArguments] * (command == "train")
+    known = {field.name for group in groups for field in fields(group)}
+    for key in sorted(recipe.keys() - known):
+        advice = next((f"did you mean `{near}`?" for near in get_close_matches(key, known, 1)), "remove it")
+        raise UsageError(f"step {step}: `llamafactory-cli {command}` has no setting `{key}`; {advice}")
+
+
+def llamafactory(command: Command, recipe: Recipe) -> None:
+    """Its output goes to the terminal, less the pages of configuration unless LLAMAFACTORY_VERBOSITY asks for them."""
+    # The environment need not be activated, and LLaMA-Factory looks for torchrun on the PATH.
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    program = shutil.which("llamafactory-cli", path=path)
+    if program is None:
+        raise UsageError("llamafactory-cli was not found; install toolgen-kit with its `train` extra")
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "recipe.yaml")
+        OmegaConf.save(OmegaConf.create(recipe), file)
+        environment = _QUIET | dict(os.environ) | {"PATH": path}
+        if recipe.get("deepspeed"):
+            environment["FORCE_TORCHRUN"] = "1"  # on one GPU it would otherwise start without, which DeepSpeed refuses
+        status = subprocess.run([program, command, file], env=environment, check=False).returncode
+    if status:
+        raise DataError(f"`llamafactory-cli {command}` ended with status {status}; mend the cause above and run again")

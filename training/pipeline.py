@@ -1,0 +1,83 @@
+"""A folder of numbered recipes, with the user's overrides laid over the steps that they concern."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.training.recipe import Recipe, load_recipe
+
+_FILE = re.compile(r"(\d+)_(.+)\.ya?ml")
+_OUTPUT_KEYS = {"tokens": "out", "train": "output_dir", "merge": "export_dir"}
+_ONE_STEP_ONLY = (*_OUTPUT_KEYS.values(), "tokenized_path", "adapter_name_or_path", "dataset", "eval_dataset")
+TOKEN_KEYS = frozenset({"model_name_or_path", "dataset_dir", "tokens", "out", "untie", "float32"})
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    recipe: Recipe
+
+    @property
+    def kind(self) -> Literal["tokens", "train", "merge"]:
+        return "tokens" if "tokens" in self.recipe else "merge" if "export_dir" in self.recipe else "train"
+
+    def required(self, key: str) -> str:
+        if not self.recipe.get(key):
+            raise UsageError(f"step {self.name} has no `{key}`; add it to the recipe")
+        return str(self.recipe[key])
+
+    @property
+    def out(self) -> Path:
+        return Path(self.required(_OUTPUT_KEYS[self.kind]))
+
+
+def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None = None) -> list[Step]:
+    """The steps in order, up to the one named `until`.
+
+    `step.key=value` changes one step. `key=value` changes every training step, and the others where they have that
+    key. `model_name_or_path` changes the first step alone, since the others start from its output.
+    """
+    matches = [match for path in folder.glob("*") if (match := _FILE.fullmatch(path.name))]
+    files = {match[2]: folder / match[0] for match in sorted(matches, key=lambda match: (int(match[1]), match[2]))}
+    if not files or len(files) != len(matches):
+        raise UsageError(f"{folder} is not a pipeline; it needs recipes with names of their own, like 1_retrieval.yaml")
+    plain = {name: Step(name, load_recipe(path)) for name, path in files.items()}
+
+    chosen: dict[str, list[str]] = {name: [] for name in files}
+    for override in sorted(overrides, key=lambda override: "." in override.partition("=")[0]):
+        key = override.partition("=")[0]
+        if "." in key:
+            name, _, override = override.partition(".")
+            names = [_known(name, files)]
+        elif key in _ONE_STEP_ONLY:
+            raise UsageError(f"each step needs its own `{key}`; write STEP.{override}, with one of {', '.join(files)}")
+        elif key == "model_name_or_path":
+            names = [next(iter(files))]
+        elif key == "dataset_dir":
+            names = [name for name, step in plain.items() if step.kind != "merge"]
+        else:
+            kind = "tokens" if key in TOKEN_KEYS else "merge" if key.startswith(("export_", "infer_")) else "train"
+            names = [name for name, step in plain.items() if step.kind == kind or key in step.recipe]
+        for name in names:
+            chosen[name].append(override)
+
+    steps = [Step(name, load_recipe(path, chosen[name])) for name, path in files.items()]
+    for step in steps:
+        _follow_data(step.recipe, plain[step.name].recipe)
+    return steps[: list(files).index(_known(until, files)) + 1] if until else steps
+
+
+def _follow_data(recipe: Recipe, plain: Recipe) -> None:
+    """A pack that lies in the data folder moves with `dataset_dir`."""
+    pack, data = Path(str(recipe.get("tokenized_path"))), str(plain.get("dataset_dir", "data"))
+    if recipe.get("tokenized_path") == plain.get("tokenized_path") and pack.is_relative_to(data):
+        recipe["tokenized_path"] = Path(str(recipe.get("dataset_dir", data)), pack.relative_to(data)).as_posix()
+
+
+def _known(name: str, steps: dict[str, Path]) -> str:
+    if name not in steps:
+        raise UsageError(f"there is no step {name!r}; the steps are {', '.join(steps)}")
+    return name

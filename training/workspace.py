@@ -1,0 +1,30 @@
+"""Start a workspace from the files that come with the kit."""
+
+import shutil
+from importlib.resources import files
+from pathlib import Path
+
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import find_files
+
+
+def new_workspace(folder: Path) -> int:
+    """Copy the recipes, `dataset_info.json` and the sample into `folder`. Return how many files were new.
+
+    If any of them is there already with other contents, nothing is copied.
+    """
+    kit = Path(str(files("toolgen_kit")))
+    sources = [
+        path
+        for part in ("recipes", "dataset_info.json", "examples")
+        for path in find_files(kit / part, (".yaml", ".json", ".md", ".py"))
+    ]
+    targets = {path: folder / path.relative_to(kit) for path in sources}
+    for path, target in targets.items():
+        if target.exists() and target.read_bytes() != path.read_bytes():
+            raise UsageError(f"{target} exists and differs from the kit's; choose another folder")
+    missing = {path: target for path, target in targets.items() if not target.exists()}
+    for path, target in missing.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
+    return len(missing)
