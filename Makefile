@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SAMPLE := examples/sample
+
+.PHONY: setup demo test lint
+
+setup: .venv/installed
+
+# uv installs the training stack in well under a minute, where pip takes several.
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[train,dev]'
+	touch $@
+
+# The demo has a workspace of its own, so it never touches your data/ or saves/.
+demo: export PATH := $(CURDIR)/$(BIN):$(PATH)
+demo: setup
+	mkdir -p build/demo
+	cp -R examples recipes build/demo
+	cd build/demo && toolgen-kit convert toolbench --tools $(SAMPLE)/tools --queries $(SAMPLE)/queries.json --answers $(SAMPLE)/answers --out data
+	cd build/demo && toolgen-kit validate data
+	cd build/demo && toolgen-kit run recipes/smollm2-135m-cpu
+	cd build/demo && python examples/score_sample.py
+
+test: lint
+	$(BIN)/pytest
+
+# mypy finds a package by its folder's name, so it is shown the checkout as toolgen_kit.
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/types && ln -sfn ../.. build/types/toolgen_kit
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
+		$(addprefix -p toolgen_kit.,benchmarks cli converters examples records tokens training validate)

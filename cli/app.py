@@ -1,0 +1,199 @@
+"""The `toolgen-kit` command. Each subcommand imports its own work, so that the others start quickly."""
+
+import os
+import sys
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from toolgen_kit.cli.display import Display, turn_spans
+from toolgen_kit.records.errors import DataError, UsageError
+
+app = typer.Typer(
+    help="Datasets and LLaMA-Factory recipes that teach open models to use tools.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+convert = typer.Typer(help="Turn source files into a data folder.", no_args_is_help=True)
+tokens = typer.Typer(help="Register tools as tokens of a model.", no_args_is_help=True)
+app.add_typer(convert, name="convert")
+app.add_typer(tokens, name="tokens")
+display = Display()
+
+Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that replace the recipe's.")]
+_TRAIN_EXTRA = {"datasets", "huggingface_hub", "llamafactory", "numpy", "omegaconf", "torch", "transformers"}
+
+
+class Indexing(StrEnum):
+    atomic = "atomic"
+
+
+class Trainer(StrEnum):
+    llamafactory = "llamafactory"
+
+
+@app.command()
+def new(folder: Annotated[Path, Argument(help="Where the workspace goes.")]) -> None:
+    """Start a workspace with the recipes and the sample."""
+    from toolgen_kit.training.workspace import new_workspace
+
+    display.say(f"Copied {new_workspace(folder)} files. In {folder}, try:")
+    display.say(
+        "  toolgen-kit convert toolbench --tools examples/sample/tools --queries examples/sample/queries.json "
+        "--answers examples/sample/answers --out data\n"
+        "  toolgen-kit run recipes/smollm2-135m-cpu"
+    )
+
+
+@convert.command()
+def toolbench(
+    tools: Annotated[list[Path], Option(help="Tool files, such as toolenv/tools.")],
+    out: Annotated[Path, Option(help="The data folder to write.")],
+    queries: Annotated[list[Path] | None, Option(help="Training queries: JSON, or the retriever's TSV.")] = None,
+    answers: Annotated[list[Path] | None, Option(help="Answer files or ToolLLaMA records.")] = None,
+    indexing: Annotated[Indexing, Option(help="How tools become tokens.")] = Indexing.atomic,
+    system_prompt: Annotated[str | None, Option(help="The system turn of agent records.")] = None,
+    give_ups: Annotated[bool, Option(help="Keep trajectories that end by giving up.")] = True,
+) -> None:
+    """Convert ToolBench's files. Each path is a file or a folder, and can be repeated."""
+    from toolgen_kit.converters.toolbench.convert import convert_toolbench
+    from toolgen_kit.records.toolgen import SYSTEM_PROMPT
+
+    report = convert_toolbench(
+        tools=tools,
+        queries=queries or (),
+        answers=answers or (),
+        out=out,
+        system_prompt=SYSTEM_PROMPT if system_prompt is None else system_prompt,
+        keep_give_ups=give_ups,
+        progress=display.progress,
+    )
+    display.report(report)
+    records = ", ".join(f"{count:,} {stage}" for stage, count in report.records.items())
+    display.say(f"Wrote {records} records and {report.tokens:,} tokens to {out}. Rejects are in rejected.jsonl.")
+
+
+@app.command()
+def validate(
+    paths: Annotated[list[Path], Argument(help="Record files or data folders.")],
+    tokens: Annotated[Path | None, Option(help="The token list, if not the tokens.txt beside each file.")] = None,
+) -> None:
+    """Check records: their schema, turn order, masks, tokens and arguments."""
+    from toolgen_kit.validate.check import Validation
+
+    validation, faults = Validation(paths, tokens, display.progress), 0
+    for fault in validation:
+        display.say(str(fault))
+        faults += 1
+    for path in validation.without_tokens:
+        display.say(f"{path}: its tokens were not checked; name their list with --tokens")
+    summary = f"Checked {validation.records:,} records in {validation.files:,} files. Faults: {faults:,}."
+    display.say(summary, "red" if faults else "green")
+    raise typer.Exit(1 if faults else 0)
+
+
+@app.command()
+def show(
+    file: Annotated[Path, Argument(help="A file of records.", exists=True, dir_okay=False)],
+    recipe: Annotated[Path | None, Option(help="Show the text as this recipe tokenizes and labels it.")] = None,
+    line: Annotated[int, Option(min=1, help="Start at this line.")] = 1,
+    limit: Annotated[int, Option(min=1, help="How many records.")] = 3,
+) -> None:
+    """Print records, with what is trained in double brackets."""
+    if recipe:
+        from toolgen_kit.training.preview import preview
+        from toolgen_kit.training.recipe import load_recipe
+
+        settings = load_recipe(recipe)
+        records = ((at, f" ({change})" if change else "", spans) for at, change, spans in preview(file, settings, line))
+    else:
+        from toolgen_kit.records.dialogue import read_records
+
+        records = ((at, "", turn_spans(record)) for at, record in read_records(file, line))
+    shown = list(islice(records, limit))
+    if not shown:
+        raise UsageError(f"{file} has no record at or after line {line}")
+    for at, note, spans in shown:
+        display.say(f"{file}:{at}{note}", "bold")
+        display.spans(spans)
+
+
+@tokens.command()
+def init(
+    model: Annotated[str, Option(help="A model's folder or Hub name.")],
+    tokens: Annotated[Path, Option(help="One token on each line.", exists=True, dir_okay=False)],
+    out: Annotated[Path, Option(help="The model folder to write.")],
+    untie: Annotated[bool, Option("--untie", help="Give a tied model its own output head, for LoRA.")] = False,
+    float32: Annotated[bool, Option("--float32", help="Have the model load as float32, for LoRA on a CPU.")] = False,
+) -> None:
+    """Copy a model with the tokens added, each row the mean of its words' rows."""
+    from toolgen_kit.records.toolgen import read_tokens
+    from toolgen_kit.tokens.checkpoint import init_tokens
+
+    result = init_tokens(model, read_tokens(tokens), out, untie=untie, float32=float32)
+    display.say(f"Added {result.added:,} tokens; {out} has {result.rows:,} rows." if result else f"{out} is current.")
+
+
+@app.command()
+def pack(recipe: Annotated[Path, Argument(help="A training recipe.")], overrides: Overrides = None) -> None:
+    """Tokenize a recipe's records with their masks, for `llamafactory-cli train`."""
+    from toolgen_kit.training.pack import pack as pack_recipe
+    from toolgen_kit.training.recipe import load_recipe
+
+    settings = load_recipe(recipe, overrides or ())
+    report = pack_recipe(settings, display.progress)
+    display.say(f"{settings['tokenized_path']}: {report.summary()}")
+
+
+@app.command()
+def run(
+    pipeline: Annotated[Path, Argument(help="A folder of numbered recipes.")],
+    overrides: Overrides = None,
+    until: Annotated[str | None, Option(metavar="STEP", help="Stop after this step.")] = None,
+) -> None:
+    """Run token init, each stage and the merges, as far as they are not done.
+
+    KEY=VALUE changes all stages, and STEP.KEY=VALUE one step, as in agent.learning_rate=1e-5.
+    """
+    from toolgen_kit.training.pipeline import load_pipeline
+    from toolgen_kit.training.run import run_pipeline
+
+    steps = load_pipeline(pipeline, overrides or (), until)
+    run_pipeline(steps, lambda message: display.say(message, "bold"), display.progress)
+
+
+@app.command()
+def export(
+    data: Annotated[Path, Argument(help="A data folder.")],
+    trainer: Annotated[Trainer, Option("--for", help="Whose loader will read it.")],
+    out: Annotated[Path | None, Option(help="Where to write, if not into the data folder.")] = None,
+) -> None:
+    """Unfold records for a trainer's own loader: one row for each trained turn."""
+    from toolgen_kit.converters.export import export_llamafactory
+
+    rows = ", ".join(f"{count:,} {stage}" for stage, count in export_llamafactory(data, out or data).items())
+    display.say(f"Wrote {rows} rows to {out or data}. Train them with `mask_history: true`.")
+
+
+def main() -> None:
+    """Exit with 1 if the data has faults and 2 if the call is wrong, and show no traceback for either."""
+    os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("LLAMAFACTORY_VERBOSITY", "WARNING")
+    try:
+        app()
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAIN_EXTRA:
+            raise
+        display.error(f"error: this command needs {error.name}; install toolgen-kit with its `train` extra")
+        sys.exit(2)
+    except (DataError, UsageError, OSError) as error:
+        display.error(f"error: {error}")
+        sys.exit(1 if isinstance(error, DataError) else 2)
+    finally:
+        display.close()

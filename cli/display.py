@@ -1,0 +1,70 @@
+"""What the commands print."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from toolgen_kit.converters.data_folder import Report
+    from toolgen_kit.records.model import Record
+
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Display:
+    """Messages and one progress bar. The bar shows on a terminal only, and gives way to each message."""
+
+    def __init__(self) -> None:
+        self._out, self._errors = Console(soft_wrap=True), Console(stderr=True, soft_wrap=True)
+        self._has_terminal = self._errors.is_terminal
+        self._bar: Progress | None = None
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        if not self._has_terminal:
+            return
+        if self._bar is None:
+            from rich.progress import Progress
+
+            self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bar.add_task("")
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], description=label.replace("[", r"\["), completed=done, total=total)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+    def say(self, text: str, style: str = "") -> None:
+        self.close()
+        self._out.print(Text(_plain(text), style))
+
+    def error(self, text: str) -> None:
+        self.close()
+        self._errors.print(Text(_plain(text), "red"))
+
+    def spans(self, spans: Iterable[tuple[str, bool]]) -> None:
+        """Trained text stands in brackets as well as in colour, so that it shows in a pipe too."""
+        parts = ((f"⟦{_plain(text)}⟧", "bold green") if trained else _plain(text) for text, trained in spans)
+        self._out.print(Text.assemble(*parts))
+
+    def report(self, report: "Report") -> None:
+        self.say(f"{'input':<16}{'read':>10}{'converted':>11}  rejected", "bold")
+        for unit, tally in report.inputs.items():
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.rejected.items())
+            self.say(f"{unit:<16}{tally.read:>10,}{tally.converted:>11,}  {reasons or 0}")
+
+
+def turn_spans(record: "Record") -> list[tuple[str, bool]]:
+    turns = record.conversations
+    return [span for t in turns for span in ((f"{t.role:>9}: ", False), (t.content, t.loss), ("\n", False))]
+
+
+def _plain(text: str) -> str:
+    """Users' text is shown, not obeyed: control characters would drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

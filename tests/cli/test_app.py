@@ -1,0 +1,91 @@
+import os
+import pty
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from toolbench_files import ROOT, SAMPLE
+
+CONVERT = ["convert", "toolbench", "--tools", SAMPLE / "tools", "--answers", SAMPLE / "answers", "--out"]
+WITHOUT_TRAIN_EXTRA = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "llamafactory", "numpy", "omegaconf", "huggingface_hub"]))
+"""
+
+
+def kit(*arguments, prelude=WITHOUT_TRAIN_EXTRA, **options):
+    program = f"{prelude}\nfrom toolgen_kit.cli.app import main; main()"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+    done = subprocess.run([sys.executable, "-c", program, *map(str, arguments)], text=True, check=False, **options)
+    assert "Traceback" not in done.stdout
+    return done.returncode, done.stdout
+
+
+def test_the_data_commands_need_no_torch(tmp_path):
+    assert kit("new", tmp_path)[0] == 0
+    status, text = kit(*CONVERT, tmp_path / "data")
+    assert (status, "Wrote 25 memorization, 13 agent records and 26 tokens" in text) == (0, True)
+    assert kit("validate", tmp_path / "data") == (0, "Checked 38 records in 6 files. Faults: 0.\n")
+    assert kit("export", tmp_path / "data", "--for", "llamafactory")[1].startswith("Wrote 25 memorization, 74 agent")
+    assert (
+        "assistant: ⟦<<Coinwise&&Loan Payment>>⟧" in kit("show", tmp_path / "data/memorization.jsonl", "--line", 2)[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["validate", "bad.jsonl"], 1, "bad.jsonl:1: 'conversations' is a required property"),
+        (["show", "bad.jsonl"], 1, "error: bad.jsonl:1: "),
+        (["convert", "toolbench", "--tools", "bad.jsonl", "--out", "data"], 1, "no memorization record"),
+        (["validate", "absent"], 2, "absent does not exist"),
+        ([*CONVERT, "bad.jsonl"], 2, "is a file"),
+        (["export", ".", "--for", "llamafactory"], 2, "has no records"),
+        (["pack", "recipe.yaml"], 2, "`train` extra"),
+    ],
+)
+def test_mistakes_get_a_message_and_their_exit_status(tmp_path, arguments, status, message):
+    (tmp_path / "bad.jsonl").write_text("{}\n")
+    got, text = kit(*arguments, cwd=tmp_path)
+    assert (got, message in text) == (status, True), text
+
+
+def test_shown_text_is_neither_markup_nor_terminal_codes(tmp_path):
+    turns = r'{"role": "user", "content": "[red]\u001b[2J"}, {"role": "assistant", "content": "[/x]", "loss": true}'
+    (tmp_path / "r.jsonl").write_text(f'{{"conversations": [{turns}]}}')
+    assert "user: [red]\\x1b[2J\nassistant: ⟦[/x]⟧" in kit("show", tmp_path / "r.jsonl")[1]
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path):
+    screen, terminal = pty.openpty()
+    kit(*CONVERT, tmp_path, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    assert b"%" in os.read(screen, 1 << 16)
+
+
+def test_show_with_a_recipe_prints_the_templates_text(tiny, sample_data, tmp_path):
+    (tmp_path / "r.yaml").write_text(f"model_name_or_path: {tiny('qwen2', tools=True)}\ntemplate: chatml\ndataset: x\n")
+    _, text = kit("show", sample_data / "retrieval.jsonl", "--recipe", tmp_path / "r.yaml", prelude="")
+    assert "Lisbon tomorrow?<|im_end|>\n<|im_start|>assistant\n⟦<<Skycast&&Forecast>><|im_end|>\n⟧" in text
+
+
+def test_new_keeps_a_recipe_that_was_edited(tmp_path):
+    kit("new", tmp_path)
+    recipe = tmp_path / "recipes" / "qwen2.5-3b-lora" / "4_agent.yaml"
+    recipe.write_text("mine")
+    assert (kit("new", tmp_path)[0], recipe.read_text()) == (2, "mine")
+
+
+def test_the_wheel_holds_all_code_recipes_schemas_and_the_sample(tmp_path):
+    clutter = shutil.ignore_patterns(".*", "build", "dist", "data", "saves", "*.egg-info", "__pycache__")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=clutter)
+    folders = ("cli", "converters", "examples", "recipes", "records", "tokens", "training", "validate")
+    expected = {path.relative_to(source) for name in folders for path in (source / name).rglob("*") if path.is_file()}
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
+    )
+    names = zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist()
+    packed = {Path(name).relative_to("toolgen_kit") for name in names if name.startswith("toolgen_kit/")}
+    assert packed == expected | set(map(Path, ["__init__.py", "py.typed", "dataset_info.json"]))
