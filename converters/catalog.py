@@ -12,15 +12,16 @@ class Catalog:
     """An API that is listed again is still one token. Its first listing is its documentation."""
 
     def __init__(self) -> None:
-        self._listings: dict[ToolKey, list[Tool]] = {}
+        self._listings: dict[ToolKey, dict[tuple[str, str], Tool]] = {}
         self._tool_descriptions: dict[str, str] = {}
 
     def add(self, tool: Tool) -> bool:
         """Take a listing, unless this API is already described in the same words."""
-        listings = self._listings.setdefault(tool.key, [])
-        if any(_wording(tool) == _wording(other) for other in listings):
+        listings = self._listings.setdefault(tool.key, {})
+        wording = tool.tool_description.strip(), tool.description.strip()
+        if wording in listings:
             return False
-        listings.append(tool)
+        listings[wording] = tool
         self._tool_descriptions.setdefault(tool.tool_name, tool.tool_description)
         return True
 
@@ -34,8 +35,4 @@ class Catalog:
         """The listings of each API with its token, in the order of their names."""
         tokens = atomic_tokens(self._listings)
         for key in sorted(self._listings):
-            yield [replace(tool, token=tokens[key]) for tool in self._listings[key]]
-
-
-def _wording(tool: Tool) -> tuple[str, str]:
-    return tool.tool_description.strip(), tool.description.strip()
+            yield [replace(tool, token=tokens[key]) for tool in self._listings[key].values()]

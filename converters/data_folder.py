@@ -11,6 +11,7 @@ from toolgen_kit.records import folder, outputs
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.files import Progress, json_document, write_lines
 from toolgen_kit.records.model import Record, Tool
+from toolgen_kit.records.packs import retire_packs
 from toolgen_kit.records.toolgen import FINISH
 
 
@@ -43,8 +44,8 @@ class DataFolder:
         """A stage that was given input and makes nothing of it fails the conversion."""
         self._records[stage] = write_lines(self._staged / folder.records_file(stage), records)
         if not self._records[stage]:
-            rejects = "".join(f"\n  {reject}" for reject in self.ledger.latest)
-            raise DataError(f"no {stage} record could be made, so nothing was written. The last rejects:{rejects}")
+            rejects = "".join(f"\n  {reject}" for reject in self.ledger.examples)
+            raise DataError(f"no {stage} record could be made, so nothing was written. Among the rejects:{rejects}")
 
     def finish(self, units: Sequence[str], *, indexing: str, system_prompt: str) -> Report:
         self.ledger.close()
@@ -54,7 +55,8 @@ class DataFolder:
         made_from = folder.records_fingerprint(self._staged)
         outputs.require_free(self._staged, self._out, "data")
         if made_from != folder.records_fingerprint(self._out):
-            folder.retire_derived(self._out)
+            retire_packs(self._out)
+            outputs.remove(self._out, "export")
         outputs.publish(self._staged, self._out, "data", made_from)
         folder.write_registry(self._out, self._records)
         return report

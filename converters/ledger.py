@@ -1,6 +1,6 @@
 """Account for every input item: it is converted, or it is a line of `rejected.jsonl`."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,7 +39,8 @@ class Ledger:
         self._rejected, self._progress = rejected, progress
         self._converted = Counter[str]()
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.latest = deque[str](maxlen=5)
+        self.examples: list[str] = []
+        """The first reject of each unit and reason."""
 
     def keep(self, unit: str) -> None:
         self._converted[unit] += 1
@@ -48,7 +49,8 @@ class Ledger:
         self._reasons[unit][reason] += 1
         source, detail = (text.encode(errors="replace").decode() for text in (source, detail[:500]))
         self._rejected.write(json_line({"unit": unit, "source": source, "reason": reason, "detail": detail}))
-        self.latest.append(": ".join(filter(None, (source, reason, detail))))
+        if self._reasons[unit][reason] == 1:
+            self.examples.append(": ".join(filter(None, (source, reason, detail))))
 
     def close(self) -> None:
         self._rejected.close()

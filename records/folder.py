@@ -1,6 +1,5 @@
-"""The data folder: its file names, its LLaMA-Factory registry, and what is derived from its records."""
+"""The data folder: its file names and its LLaMA-Factory registry."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,6 @@ from toolgen_kit.records.files import json_document, read_json
 STAGES = ("memorization", "retrieval", "agent")
 TOKENS, CATALOG, REJECTED, REPORT = "tokens.txt", "catalog.jsonl", "rejected.jsonl", "report.json"
 REGISTRY = "dataset_info.json"
-_PACKS = "packs"
-_PACK_LIST = ".toolgen-packs.txt"
 
 
 def records_file(stage: str) -> str:
@@ -63,32 +60,3 @@ def write_registry(folder: Path, stages: Iterable[str]) -> None:
     entries = {name: entry for name, entry in read_registry(folder).items() if name not in ours}
     entries |= {f"toolgen_{stage}": registry_entry(stage) for stage in stages}
     outputs.write_file(folder / REGISTRY, json_document(entries))
-
-
-def note_pack(folder: Path, pack: Path) -> None:
-    """Remember a pack of this folder's records, wherever it lies, for `retire_derived`."""
-    if outputs.read_manifest(folder, "data") and pack.resolve() not in _noted_packs(folder):
-        with (folder / _PACK_LIST).open("a", encoding="utf-8") as stream:
-            print(os.path.relpath(pack.resolve(), folder.resolve()), file=stream)
-
-
-def _noted_packs(folder: Path) -> set[Path]:
-    path = folder / _PACK_LIST
-    return {(folder / line).resolve() for line in path.read_text("utf-8").splitlines()} if path.exists() else set()
-
-
-def is_foreign_pack(path: Path) -> bool:
-    """Whether this is a tokenized set that LLaMA-Factory saved by itself."""
-    return (path / "dataset_dict.json").is_file() and outputs.read_manifest(path, "pack") is None
-
-
-def retire_derived(folder: Path) -> None:
-    """Take away all that was made from the old records, because LLaMA-Factory prefers any pack to its dataset."""
-    inside = {path.parent.resolve() for path in (folder / _PACKS).rglob("dataset_dict.json")}
-    for pack in sorted(inside | _noted_packs(folder)):
-        if not is_foreign_pack(pack):
-            outputs.remove(pack, "pack")
-        elif ".old-" not in pack.name:
-            outputs.set_aside(pack)
-    outputs.remove(folder, "export")
-    (folder / _PACK_LIST).unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct
 
 Role = Literal["system", "user", "assistant", "tool"]
 ToolKey = tuple[str, str]
@@ -24,7 +24,7 @@ class Record(Struct, frozen=True):
 class Parameter(Struct, frozen=True):
     name: str
     type: Any = UNSET
-    description: str | UnsetType | None = UNSET
+    description: Any = UNSET
     default: Any = UNSET
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.files import json_document, read_json
+from toolgen_kit.records.packs import retire_packs
 from toolgen_kit.tokens import source
 
 _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -40,6 +41,7 @@ def init_tokens(
     outputs.require_own(out, "tokens")
     with outputs.staging(out) as staged:
         result = _patch(folder, tokens, staged, untie, float32)
+        retire_packs(out)  # the ids may have changed
         outputs.publish(staged, out, "tokens", made_from)
     return result
 

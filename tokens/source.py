@@ -1,5 +1,6 @@
 """Find a checkpoint's files, tell whether they have changed, and name its vocabulary matrices."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ def locate(model: str, *, weights: bool = True, revision: str | None = None) -> 
     if not folder.exists():
         from huggingface_hub import errors, snapshot_download
 
-        if folder.parent != Path() and folder.parent.exists() and len(folder.parts) > 2:
+        if folder.is_absolute() or len(folder.parts) > 2:
             raise UsageError(f"{model} does not exist; run the step that makes it")
         patterns = _SMALL_FILES + ["model*.safetensors"] * weights
         try:
@@ -32,21 +33,19 @@ def locate(model: str, *, weights: bool = True, revision: str | None = None) -> 
 
 
 def identity(folder: Path) -> str:
-    """Changes when the checkpoint or adapter does, without reading gigabytes of weights.
+    """Changes when the checkpoint or adapter does, and not when it is copied or downloaded again."""
+    texts = {path.name: outputs.file_digest(path) for path in folder.glob("*.json")}
+    is_ours = any(name.startswith(".toolgen-") for name in texts)
+    weights = list(folder.glob("*model*.safetensors")) or list(folder.glob("*model*.bin"))
+    # Our manifest, which is among the texts, stands for gigabytes of weights.
+    marks = {path.name: path.stat().st_size if is_ours else _digest(path) for path in weights}
+    return outputs.fingerprint(texts, marks, tokenizer_identity(folder))
 
-    Weights that the kit made go by its manifest, so a workspace can be copied. Others go by their time and size.
-    """
-    files = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
-    manifests = [outputs.file_digest(path) for path in sorted(folder.glob(".toolgen-*.json"))]
-    return outputs.fingerprint(manifests, {path.name: _file_identity(path, bool(manifests)) for path in files})
 
-
-def _file_identity(path: Path, has_manifest: bool) -> object:
-    if path.suffix == ".json":
-        return outputs.file_digest(path)
-    if path.suffix not in (".safetensors", ".bin", ".model"):
-        return None
-    return path.stat().st_size, None if has_manifest else path.stat().st_mtime_ns
+def _digest(path: Path) -> str:
+    """The Hub's cache links to blobs that are named by their SHA-256."""
+    blob = path.resolve().name
+    return blob if re.fullmatch("[0-9a-f]{64}", blob) else outputs.file_digest(path)
 
 
 def tokenizer_identity(folder: Path) -> str:

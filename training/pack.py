@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from toolgen_kit.records import folder, outputs
+from toolgen_kit.records import outputs, packs
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.files import Progress, json_document, json_line, no_progress, read_json
 from toolgen_kit.records.toolgen import tool_tokens
@@ -61,7 +61,7 @@ def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
     made_from = outputs.fingerprint(settings, records, source.tokenizer_identity(model))
 
     if not outputs.is_current(out, "pack", made_from):
-        if folder.is_foreign_pack(out):
+        if packs.is_foreign_pack(out):
             outputs.set_aside(out)
         outputs.require_own(out, "pack")
         outputs.remove(out, "pack")  # were this run to fail, LLaMA-Factory would train on the outdated one
@@ -69,7 +69,8 @@ def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
             _build(settings, staged, made_from, progress)
             outputs.publish(staged, out, "pack", made_from)
     for path in settings.record_files(settings.dataset) + settings.record_files(settings.eval_dataset):
-        folder.note_pack(path.parent, out)
+        packs.note_pack(path.parent, out)
+    packs.note_pack(model, out)
     return read_json(out / REPORT, PackReport)
 
 

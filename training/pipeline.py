@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.training.recipe import Recipe, load_recipe
+from toolgen_kit.tokens import source
+from toolgen_kit.training.recipe import Recipe, listed, load_recipe
 
 _FILE = re.compile(r"(\d+)_(.+)\.ya?ml")
 _OUTPUT_KEYS = {"tokens": "out", "train": "output_dir", "merge": "export_dir"}
@@ -32,6 +34,14 @@ class Step:
     @property
     def out(self) -> Path:
         return Path(self.required(_OUTPUT_KEYS[self.kind]))
+
+    @cached_property
+    def base(self) -> Path:
+        return source.locate(self.required("model_name_or_path"), revision=self.recipe.get("model_revision"))
+
+    @property
+    def adapters(self) -> list[Path]:
+        return [Path(name) for name in listed(self.recipe.get("adapter_name_or_path"))]
 
 
 def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None = None) -> list[Step]:

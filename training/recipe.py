@@ -43,6 +43,11 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     return msgspec.convert(merged, Recipe)
 
 
+def listed(value: str | list[str] | None) -> list[str]:
+    """LLaMA-Factory takes several names as a list, or as one string with commas."""
+    return [name.strip() for name in (value.split(",") if isinstance(value, str) else value or ()) if name]
+
+
 class DataSettings(Struct, frozen=True):
     """The keys of a training recipe that shape its pack, with LLaMA-Factory's defaults."""
 
@@ -68,7 +73,7 @@ class DataSettings(Struct, frozen=True):
         """A name is an entry of `dataset_info.json`, or else a file of records in `dataset_dir`."""
         root = Path(self.dataset_dir)
         registry, paths = folder.read_registry(root), []
-        for name in map(str.strip, names.split(",") if isinstance(names, str) else names or ()):
+        for name in listed(names):
             entry = registry.get(name, {})
             path = root / str(entry.get("records") or entry.get("file_name") or name)
             if not path.is_file():

@@ -36,25 +36,21 @@ class Validation:
     """Record files whose tokens were not checked, for want of a token list."""
 
     def __iter__(self) -> Iterator[DataError]:
-        by_folder: dict[Path, list[Path]] = {}
-        for path in dict.fromkeys(path for root in self.paths for path in _files(root)):
-            by_folder.setdefault(path.parent, []).append(path)
-        for parent, paths in by_folder.items():
-            listed = self.tokens or parent / folder.TOKENS
-            tokens = None
+        token_lists: dict[Path, set[str] | None] = {}
+        for path in dict.fromkeys(path for root in self.paths for path in _targets(root)):
+            listed = self.tokens or path.parent / folder.TOKENS
             try:
-                if self.tokens or listed.is_file():
-                    tokens = set(read_tokens(listed))
-                if parent / folder.REPORT in paths:
-                    yield from _folder_faults(parent)
+                if path.is_dir():
+                    yield from _folder_faults(path)
+                    continue
+                self.files += 1
+                if listed not in token_lists:
+                    token_lists[listed] = None  # a broken list is reported once
+                    if self.tokens or listed.is_file():
+                        token_lists[listed] = set(read_tokens(listed))
+                yield from self._file_faults(path, token_lists[listed])
             except DataError as fault:
                 yield fault
-            for path in paths:
-                self.files += 1
-                try:
-                    yield from self._file_faults(path, tokens)
-                except DataError as fault:
-                    yield fault
 
     def _file_faults(self, path: Path, tokens: set[str] | None) -> Iterator[DataError]:
         stage = _STAGE_OF.get(path.name) if _is_data_folder(path.parent) else None
@@ -82,23 +78,25 @@ class Validation:
 
 
 def _is_data_folder(path: Path) -> bool:
-    return (path / folder.REPORT).is_file() and (path / folder.CATALOG).is_file()
+    """A copy may have lost its hidden manifest."""
+    has_files = (path / folder.REPORT).is_file() and (path / folder.CATALOG).is_file()
+    return has_files or outputs.read_manifest(path, "data") is not None
 
 
-def _files(root: Path) -> list[Path]:
-    """Of a data folder only its own files count: packs and the user's sources may lie in it too."""
+def _targets(root: Path) -> list[Path]:
+    """Files and data folders. In a data folder only its own files count: packs and sources may lie there too."""
     if root.suffix in (".yaml", ".yml"):
         raise UsageError(f"{root} is not a record file; `toolgen-kit pack` checks a recipe against its data")
-    if _is_data_folder(root):
-        return [root / name for name in (*_STAGE_OF, *_SCHEMAS) if (root / name).is_file()]
+    if root.is_dir() and _is_data_folder(root):
+        return [root, *(root / name for name in (*_STAGE_OF, *_SCHEMAS) if (root / name).is_file())]
     found = find_files(root)
     if not found:
         raise UsageError(f"{root} has no .json or .jsonl file")
     if found == [root]:
         return found
-    inner = {path.parent for path in found if path.name == folder.REPORT and _is_data_folder(path.parent)}
+    inner = set(filter(_is_data_folder, {path.parent for path in found}))
     loose = [path for path in found if inner.isdisjoint(path.parents)]
-    return loose + [path for data in sorted(inner) for path in _files(data)]
+    return loose + [path for data in sorted(inner) for path in _targets(data)]
 
 
 def _folder_faults(data: Path) -> Iterator[DataError]:

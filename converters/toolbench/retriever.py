@@ -49,8 +49,8 @@ def read_retriever(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query
 def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger) -> Iterator[Query | Tool]:
     def rows(name: str, unit: str, columns: int) -> Iterator[tuple[str, list[str]]]:
         for line, row in _rows(folder / name):
-            if len(row) == columns:
-                yield f"{prefix}{name}:{line}", row
+            if len(row) >= columns and not any(row[columns:]):  # a spreadsheet may add empty cells
+                yield f"{prefix}{name}:{line}", row[:columns]
             else:
                 ledger.reject(unit, f"{prefix}{name}:{line}", "unreadable", f"expected {columns} tab-separated columns")
 

@@ -92,6 +92,14 @@ def test_a_second_run_adds_nothing_and_more_tokens_keep_the_ids(tiny, tmp_path):
     assert load(second)[1].convert_tokens_to_ids(TOKENS) == load(first)[1].convert_tokens_to_ids(TOKENS)
 
 
+def test_the_output_is_outdated_by_other_weights_and_not_by_a_fresh_copy(tiny, tmp_path):
+    init_tokens(str(tiny("llama")), TOKENS, tmp_path / "out")
+    copy = shutil.copytree(tiny("llama"), tmp_path / "copy", copy_function=shutil.copyfile)
+    assert init_tokens(str(copy), TOKENS, tmp_path / "out") is None
+    (copy / "model.safetensors").write_bytes((copy / "model.safetensors").read_bytes()[:-4] + bytes(4))
+    assert init_tokens(str(copy), TOKENS, tmp_path / "out").added == len(TOKENS)
+
+
 @pytest.mark.parametrize("shard_size", ["1GB", "40KB"])
 def test_untying_and_float32_change_no_value(tiny, tmp_path, shard_size):
     source = tiny("qwen2", tied=True, dtype=torch.bfloat16, shard_size=shard_size)

@@ -16,6 +16,8 @@ from toolgen_kit.converters.export import export_llamafactory
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.folder import STAGES
+from toolgen_kit.records.toolgen import read_tokens
+from toolgen_kit.tokens.checkpoint import init_tokens
 from toolgen_kit.training.pack import pack
 
 
@@ -122,6 +124,14 @@ def test_converting_again_leaves_nothing_stale_to_train_on(recipe, train, sample
     convert_toolbench(tools=[SAMPLE / "tools"], answers=[SAMPLE / "answers"], out=sample_data, keep_give_ups=False)
     with pytest.raises(ValueError, match="not found"):
         train(recipe)
+
+
+def test_new_token_ids_leave_no_pack_with_the_old_ones(recipe, tiny, sample_data, tmp_path):
+    tokens, model = read_tokens(sample_data / "tokens.txt"), tmp_path / "model"
+    init_tokens(str(tiny("qwen2")), tokens, model)
+    pack(recipe | {"model_name_or_path": str(model)})
+    init_tokens(str(tiny("qwen2")), tokens[::-1], model)
+    assert not (sample_data / "packs" / "agent").exists()
 
 
 def test_a_pack_is_rebuilt_when_and_only_when_its_inputs_change(recipe, sample_data):

@@ -95,6 +95,7 @@ def test_changed_records_redo_their_stage_alone_and_keep_its_earlier_result(run)
     convert_toolbench(**SOURCES, out=Path("data"), keep_give_ups=False)
     assert run() == ["agent", "merge_agent"]
     assert (SAVES / "agent.old-1" / "adapter_model.safetensors").read_bytes() == before
+    assert (SAVES / "agent-merged.old-1" / "model.safetensors").is_file()
 
 
 def test_an_interrupted_stage_resumes_from_its_last_whole_checkpoint(run, capsys):

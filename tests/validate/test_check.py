@@ -51,7 +51,7 @@ def test_checking_goes_on_after_a_broken_line(sample_data):
     assert [fault.split(": ")[1][:12] for fault in faults(sample_data)] == ["not JSON (JS", "no turn has "]
 
 
-@pytest.mark.parametrize("name", ["tokens.txt", "agent.jsonl"])
+@pytest.mark.parametrize("name", ["tokens.txt", "agent.jsonl", "catalog.jsonl", "report.json"])
 def test_a_missing_or_empty_file_is_a_fault(sample_data, name):
     (sample_data / name).write_text("")
     assert faults(sample_data)[0].startswith(f"{sample_data / name}:1: ")

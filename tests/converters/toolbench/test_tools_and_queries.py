@@ -74,7 +74,7 @@ def retriever(tmp_path):
     tables = {
         "corpus.tsv": [("docid", "document_content"), (1, documents[0]), (2, documents[1]), (1, documents[0])],
         "train.query.txt": [(1, 'say "hi"\n\tnow'), (1, 'say "hi"\n\tnow'), (2, "other")],
-        "qrels.train.tsv": [(1, 0, 1, 1), (2, 0, 1, 0), (1, 0, 2, 1), (1, 0, 1, 1), (9, 0, 1, 1), (1, 1)],
+        "qrels.train.tsv": [(1, 0, 1, 1), (2, 0, 1, 0), (1, 0, 2, 1, ""), (1, 0, 1, 1), (9, 0, 1, 1), (1, 1)],
         "test.query.txt": [(3, "held out")],
         "qrels.test.tsv": [(3, 0, 2, 1)],
     }

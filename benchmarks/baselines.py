@@ -1,0 +1,60 @@
+"""The usual ways to do what the kit does, for `prepare.py` to time: `baselines.py JOB ARGUMENT...`."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+
+def load(*folders: str) -> None:
+    """There is no other converter, so this is the floor: parse each file and do nothing with it."""
+    for folder in folders:
+        for path in Path(folder).rglob("*.json"):
+            json.loads(path.read_bytes())
+
+
+def validate(*files: str) -> None:
+    """The schema alone, without the kit's other rules."""
+    from jsonschema import Draft202012Validator
+
+    schema = Path(__file__).parents[1] / "validate" / "schemas" / "record.v1.json"
+    validator = Draft202012Validator(json.loads(schema.read_bytes()))
+    for file in files:
+        with Path(file).open("rb") as stream:
+            for line in stream:
+                validator.validate(json.loads(line))
+
+
+def tokens(name: str, token_file: str, out: str) -> None:
+    """Load, resize, fill the rows one by one, save."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    new = Path(token_file).read_text().removesuffix("\n").split("\n")
+    tokenizer.add_tokens(new)
+    rows = model.resize_token_embeddings(len(tokenizer), mean_resizing=False).weight.data
+    for token in new:
+        words = tokenizer.encode(token[2:-2].replace("&&", " "), add_special_tokens=False)
+        rows[tokenizer.convert_tokens_to_ids(token)] = rows[words].mean(0)
+    model.save_pretrained(out)
+    tokenizer.save_pretrained(out)
+
+
+def tokenize(recipe: str, cutoff_len: str) -> None:
+    """LLaMA-Factory's own tokenizing and packing, with two workers."""
+    from llamafactory.data import get_dataset, get_template_and_fix_tokenizer
+    from llamafactory.hparams import get_train_args
+    from llamafactory.model import load_tokenizer
+
+    from toolgen_kit.training.recipe import load_recipe
+
+    overrides = [f"cutoff_len={cutoff_len}", "tokenized_path=stock", "cache_dir=cache", "preprocessing_num_workers=2"]
+    model, data, training, *_ = get_train_args(load_recipe(Path(recipe), overrides))
+    tokenizer = load_tokenizer(model)["tokenizer"]
+    get_dataset(get_template_and_fix_tokenizer(tokenizer, data), model, data, training, "sft", tokenizer)
+
+
+JOBS: dict[str, Callable[..., None]] = {"load": load, "validate": validate, "tokens": tokens, "tokenize": tokenize}
+
+if __name__ == "__main__":
+    JOBS[sys.argv[1]](*sys.argv[2:])

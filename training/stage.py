@@ -1,0 +1,58 @@
+"""Train one stage, from its last whole checkpoint if it has one."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from toolgen_kit.records import outputs
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import read_json
+from toolgen_kit.tokens import source
+from toolgen_kit.training.launch import llamafactory
+from toolgen_kit.training.pipeline import Step
+from toolgen_kit.training.recipe import listed
+
+_TRAINER_STATE = "trainer_state.json"
+
+
+def train_stage(step: Step, made_from: str, say: Callable[[str], None]) -> None:
+    with outputs.staging(step.out):  # for its lock: LLaMA-Factory writes in place, so that it can resume
+        outputs.write_manifest(step.out, "train", outputs.Manifest(made_from, {}, complete=False))
+        checkpoint = _last_checkpoint(step.out)
+        say(f"resuming from {checkpoint}" if checkpoint else "training")
+        resume = {"resume_from_checkpoint": str(checkpoint)} if checkpoint else {}
+        llamafactory("train", step.recipe | {"overwrite_output_dir": True} | resume)
+        weights = {path.name: path.stat().st_size for path in sorted(step.out.glob("*.safetensors"))}
+        if not weights:
+            raise DataError(f"step {step.name} saved no weights; set `do_train: true`")
+        outputs.write_manifest(step.out, "train", outputs.Manifest(made_from, weights, complete=True))
+
+    history = json.loads((step.out / _TRAINER_STATE).read_bytes())["log_history"]  # it may hold NaN
+    losses = [entry["loss"] for entry in history if "loss" in entry]
+    say(f"saved {step.out}" + (f"; the logged loss went from {losses[0]:.3g} to {losses[-1]:.3g}" if losses else ""))
+
+
+def _last_checkpoint(out: Path) -> Path | None:
+    """LLaMA-Factory would take the newest even if a kill left it half saved. The trainer writes its state last."""
+    whole = {}
+    for state in out.glob(f"checkpoint-*/{_TRAINER_STATE}"):
+        with suppress(ValueError):
+            whole[json.loads(state.read_bytes())["global_step"]] = state.parent
+    return whole[max(whole)] if whole else None
+
+
+def require_trainable_rows(step: Step) -> None:
+    """peft passes over an `additional_target` that names no module, and the tool tokens would never be learned."""
+    method = step.recipe.get("finetuning_type", "lora")
+    if method == "full":
+        return
+    key = "freeze_extra_modules" if method == "freeze" else "additional_target"
+    trained = step.recipe.get(key)
+    if step.adapters and not step.recipe.get("create_new_adapter"):
+        trained = read_json(step.adapters[-1] / "adapter_config.json", dict[str, Any]).get("modules_to_save")
+    needed = source.vocabulary_modules(source.skeleton(step.base))
+    if not all(module.endswith(tuple(listed(trained))) for module in needed):
+        names = ",".join(module.rpartition(".")[2] for module in needed)
+        raise UsageError(f"step {step.name} would leave the tool tokens' rows frozen; set {key}={names}")
