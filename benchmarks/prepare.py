@@ -37,13 +37,13 @@ def compare(job: str, kit: list[str | Path], baseline: list[str | Path]) -> None
 
 
 def grow_retrieval() -> None:
-    """Repeat the real records up to the paper's number, each made distinct so that no cache can help."""
+    """Repeat the real records up to the paper's number, with a mark on each copy so that it is new text."""
     path = Path("data/retrieval.jsonl")
     lines = path.read_bytes().splitlines()
     with path.open("w") as stream:
         for number in range(RETRIEVAL_ROWS):
             record = json.loads(lines[number % len(lines)])
-            record["conversations"][0]["content"] += f" ({number})"
+            record["conversations"][0]["content"] += f" ({number // len(lines)})"
             print(json.dumps(record), file=stream)
 
 

@@ -21,7 +21,7 @@ ROLES: dict[str, Role] = {
 }
 
 
-class _StoredTurn(Struct):
+class _StoredTurn(Struct, gc=False):
     """A turn as the kit writes it, or as ToolGen's published files may."""
 
     role: str | None = None

@@ -58,14 +58,15 @@ def open_text(path: Path, newline: str | None = None) -> TextIO:
 def read_items(path: Path) -> Iterator[tuple[int, str]]:
     """The line number and text of each item of a JSON array, a JSON Lines file, or a file of one object."""
     with open_text(path) as stream:
-        first = stream.read(_CHUNK).lstrip().partition("\n")[0].rstrip()
+        most = min(MAX_ITEM, path.stat().st_size + 1)  # `read` allocates all that it is allowed
+        first = stream.read(min(_CHUNK, most)).lstrip().partition("\n")[0].rstrip()
         stream.seek(0)
         if first.startswith("["):
             yield from _array_items(stream, path)
             return
         by_line = first.endswith("}") or (path.suffix == ".jsonl" and first != "{")
         read = stream.readline if by_line else stream.read
-        for line, text in enumerate(iter(lambda: read(MAX_ITEM), ""), 1):
+        for line, text in enumerate(iter(lambda: read(most), ""), 1):
             if len(text) == MAX_ITEM:
                 raise DataError(f"{_TOO_LARGE}; split it", path, line)
             if not text.isspace():

@@ -9,7 +9,7 @@ ToolKey = tuple[str, str]
 """A tool's name and its API's name, as the source spells them."""
 
 
-class Turn(Struct, frozen=True):
+class Turn(Struct, frozen=True, gc=False):
     role: Role
     content: str
     loss: bool = False
