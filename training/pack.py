@@ -30,6 +30,7 @@ class PackReport(Struct, frozen=True):
     changed: dict[str, int]
     lost_targets: int
     has_tool_tokens: bool
+    highest_id: int
     format_version: int = outputs.FORMAT_VERSION
 
     def summary(self) -> str:
@@ -125,5 +126,7 @@ def _build(settings: DataSettings, out: Path, made_from: str, progress: Progress
         sets.save_to_disk(out)
 
     records = {split: len(numbers) for split, numbers in splits.items()}
-    report = PackReport(records, sets.num_rows, sum(spool.lengths), labels, dict(changed), lost, has_tools)
+    report = PackReport(
+        records, sets.num_rows, sum(spool.lengths), labels, dict(changed), lost, has_tools, spool.highest_id
+    )
     (out / REPORT).write_bytes(json_document(report))

@@ -20,13 +20,14 @@ class Spool:
     """Encoded records on disk, by number. Memory holds 24 bytes for each."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self.highest_id = file, 0
         self._offsets, self.lengths, self._groups = array("q"), array("q"), array("Q")
 
     def add(self, encoded: Encoded, group: str) -> int:
         self._offsets.append(self._file.tell())
         self.lengths.append(len(encoded.ids))
         self._groups.append(int.from_bytes(hashlib.blake2b(group.encode(), digest_size=8).digest()))
+        self.highest_id = max(self.highest_id, int(encoded.ids.max()))
         self._file.write(encoded.ids.tobytes() + encoded.labels.tobytes())
         return len(self.lengths) - 1
 

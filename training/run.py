@@ -15,7 +15,7 @@ from toolgen_kit.training.launch import llamafactory, require_known_keys
 from toolgen_kit.training.pack import pack, records_fingerprint
 from toolgen_kit.training.pipeline import TOKEN_KEYS, Step
 from toolgen_kit.training.recipe import data_settings
-from toolgen_kit.training.stage import require_trainable_rows, train_stage
+from toolgen_kit.training.stage import require_rows, require_trainable_rows, train_stage
 
 Say = Callable[[str], None]
 # Keys that start with one of these can change without making a stage outdated.
@@ -92,6 +92,7 @@ def _init(step: Step, say: Say) -> bool:
 def _train(step: Step, made_from: str, say: Say, progress: Progress) -> None:
     report = pack(step.recipe, progress)
     say(report.summary())
+    require_rows(step, report.highest_id)
     if report.has_tool_tokens:
         require_trainable_rows(step)
     _keep_earlier(step, made_from, say)
@@ -102,6 +103,8 @@ def _keep_earlier(step: Step, made_from: str, say: Say) -> None:
     """An outdated model may have cost days, and be outdated only by a forgotten override."""
     manifest = outputs.read_manifest(step.out, step.kind)
     if manifest and manifest.fingerprint != made_from and any(step.out.glob("[!.]*")):
+        with outputs.staging(step.out):  # refuses a folder that another run is still writing
+            pass
         say(f"its inputs have changed; the earlier result is now {outputs.set_aside(step.out)}")
 
 

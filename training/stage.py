@@ -31,7 +31,8 @@ def train_stage(step: Step, made_from: str, say: Callable[[str], None]) -> None:
 
     history = json.loads((step.out / _TRAINER_STATE).read_bytes())["log_history"]  # it may hold NaN
     losses = [entry["loss"] for entry in history if "loss" in entry]
-    say(f"saved {step.out}" + (f"; the logged loss went from {losses[0]:.3g} to {losses[-1]:.3g}" if losses else ""))
+    trend = f"; the logged loss went from {losses[0]:.3g} to {losses[-1]:.3g}" if len(losses) > 1 else ""
+    say(f"saved {step.out}{trend}")
 
 
 def _last_checkpoint(out: Path) -> Path | None:
@@ -41,6 +42,14 @@ def _last_checkpoint(out: Path) -> Path | None:
         with suppress(ValueError):
             whole[json.loads(state.read_bytes())["global_step"]] = state.parent
     return whole[max(whole)] if whole else None
+
+
+def require_rows(step: Step, highest_id: int) -> None:
+    """A template adds its own tokens to a tokenizer that lacks them. On a GPU that ends in a bare device assertion."""
+    if highest_id >= source.skeleton(step.base).config.vocab_size and not step.recipe.get("resize_vocab"):
+        raise UsageError(
+            f"step {step.name}: its template has tokens that the model lacks; use the model's own template"
+        )
 
 
 def require_trainable_rows(step: Step) -> None:

@@ -109,12 +109,19 @@ def test_an_interrupted_stage_resumes_from_its_last_whole_checkpoint(run, capsys
     torch.testing.assert_close(adapter("retrieval"), uninterrupted)
 
 
+def test_a_stage_that_another_run_is_writing_stays_where_it_is(run):
+    with outputs.staging(SAVES / "memorization"), pytest.raises(UsageError, match="another command is writing"):
+        run("seed=1")
+    assert not list(SAVES.glob("*.old-*"))
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
         ("agent.learning_rte=1", "did you mean `learning_rate`"),
         ("agent.dataset=absent", "step agent: data has no dataset absent"),
         ("memorization.additional_target=embed_in", "frozen; set additional_target=embed_tokens,lm_head"),
+        ("template=llama3", "template has tokens that the model lacks"),
         ("memorization.output_dir=examples", "holds files that this command did not write"),
         (f"agent.output_dir={SAVES}/retrieval", "two steps write"),
     ],
