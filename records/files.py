@@ -1,5 +1,6 @@
 """Find input files, and stream the JSON items in them."""
 
+import ast
 import json
 import os
 import re
@@ -120,6 +121,14 @@ def decode(text: str | msgspec.Raw, shape: type[T]) -> T:
         raise DataError(f"{error}; correct that field") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise DataError(f"not JSON ({error}); mend or remove it") from None
+
+
+def decode_literal(text: str, shape: type[T]) -> T | None:
+    """Parse a Python literal as `shape`, evaluating no code. None if it is not one."""
+    try:
+        return msgspec.convert(ast.literal_eval(text), shape)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, msgspec.ValidationError):
+        return None
 
 
 def read_json(path: Path, shape: type[T]) -> T:

@@ -1,6 +1,5 @@
 """The ToolGen dialogue (arXiv 2410.03439): how its turns are written, recognized and shortened."""
 
-import ast
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -12,7 +11,7 @@ from msgspec import Struct
 from unidecode import unidecode
 
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import open_text
+from toolgen_kit.records.files import decode_literal, open_text
 from toolgen_kit.records.model import Parameter, Record, Tool, Turn
 
 SYSTEM_PROMPT = (
@@ -121,10 +120,7 @@ def step_ends(turns: Sequence[Turn]) -> list[int]:
 
 @lru_cache(maxsize=4096)
 def parse_documentation(content: str) -> Documentation | None:
-    try:
-        return msgspec.convert(ast.literal_eval(content.removeprefix(ASK_INPUT)), Documentation)
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, msgspec.ValidationError):
-        return None
+    return decode_literal(content.removeprefix(ASK_INPUT), Documentation)
 
 
 def shorten(turns: Sequence[Turn], limit: int) -> list[Turn]:

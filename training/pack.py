@@ -40,8 +40,11 @@ class PackReport(Struct, frozen=True):
         return f"{splits}, {self.tokens:,} tokens, {self.labels:,} of them trained{changes}{lost}"
 
 
-def load_encoder(settings: DataSettings) -> "Encoder":
-    model = source.locate(settings.model_name_or_path, weights=False, revision=settings.model_revision)
+def locate_tokenizer(settings: DataSettings) -> Path:
+    return source.locate(settings.model_name_or_path, weights=False, revision=settings.model_revision)
+
+
+def load_encoder(settings: DataSettings, model: Path) -> "Encoder":
     from toolgen_kit.training.encoder import Encoder  # LLaMA-Factory takes seconds to import
 
     return Encoder(source.load_tokenizer(model), settings.template, settings.default_system)
@@ -58,7 +61,7 @@ def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
     if not recipe.get("tokenized_path"):
         raise UsageError("the recipe has no `tokenized_path`; add one, such as data/packs/my-model/agent")
     out, records = Path(str(recipe["tokenized_path"])), records_fingerprint(settings)
-    model = source.locate(settings.model_name_or_path, weights=False, revision=settings.model_revision)
+    model = locate_tokenizer(settings)
     made_from = outputs.fingerprint(settings, records, source.tokenizer_identity(model))
 
     if not outputs.is_current(out, "pack", made_from):
@@ -67,7 +70,7 @@ def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
         outputs.require_own(out, "pack")
         outputs.remove(out, "pack")  # were this run to fail, LLaMA-Factory would train on the outdated one
         with outputs.staging(out) as staged:
-            _build(settings, staged, made_from, progress)
+            _build(settings, model, staged, made_from, progress)
             outputs.publish(staged, out, "pack", made_from)
     for path in settings.record_files(settings.dataset) + settings.record_files(settings.eval_dataset):
         packs.note_pack(path.parent, out)
@@ -75,7 +78,7 @@ def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
     return read_json(out / REPORT, PackReport)
 
 
-def _build(settings: DataSettings, out: Path, made_from: str, progress: Progress) -> None:
+def _build(settings: DataSettings, model: Path, out: Path, made_from: str, progress: Progress) -> None:
     from datasets import Dataset, DatasetDict
     from datasets.table import MemoryMappedTable
 
@@ -83,7 +86,7 @@ def _build(settings: DataSettings, out: Path, made_from: str, progress: Progress
     from toolgen_kit.training.fit import fit_file
     from toolgen_kit.training.rows import Spool, best_fit, write_rows
 
-    encoder = load_encoder(settings)
+    encoder = load_encoder(settings, model)
     splits: dict[str, list[int]] = {}
     changed, labels, lost, has_tools = Counter[str](), 0, 0, False
     with (

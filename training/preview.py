@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toolgen_kit.training.encoder import IGNORE
 from toolgen_kit.training.fit import Change, fit_file
-from toolgen_kit.training.pack import load_encoder
+from toolgen_kit.training.pack import load_encoder, locate_tokenizer
 from toolgen_kit.training.recipe import Recipe, data_settings
 
 
@@ -15,7 +15,7 @@ def preview(
 ) -> Iterator[tuple[int, Change | None, list[tuple[str, bool]]]]:
     """Each record's line, what the length limit did to it, and its ids decoded in runs that are trained or not."""
     settings = data_settings(recipe)
-    encoder = load_encoder(settings)
+    encoder = load_encoder(settings, locate_tokenizer(settings))
     for fitted in fit_file(path, encoder, settings.row_length, first_line=first_line):
         pairs = zip(fitted.encoded.ids.tolist(), fitted.encoded.labels.tolist(), strict=True) if fitted.encoded else ()
         runs = groupby(pairs, lambda pair: pair[1] != IGNORE)

@@ -46,7 +46,7 @@ def _last_checkpoint(out: Path) -> Path | None:
 
 def require_rows(step: Step, highest_id: int) -> None:
     """A template adds its own tokens to a tokenizer that lacks them. On a GPU that ends in a bare device assertion."""
-    if highest_id >= source.skeleton(step.base).config.vocab_size and not step.recipe.get("resize_vocab"):
+    if highest_id >= step.skeleton.config.vocab_size and not step.recipe.get("resize_vocab"):
         raise UsageError(
             f"step {step.name}: its template has tokens that the model lacks; use the model's own template"
         )
@@ -61,7 +61,7 @@ def require_trainable_rows(step: Step) -> None:
     trained = step.recipe.get(key)
     if step.adapters and not step.recipe.get("create_new_adapter"):
         trained = read_json(step.adapters[-1] / "adapter_config.json", dict[str, Any]).get("modules_to_save")
-    needed = source.vocabulary_modules(source.skeleton(step.base))
+    needed = source.vocabulary_modules(step.skeleton)
     if not all(module.endswith(tuple(listed(trained))) for module in needed):
         names = ",".join(module.rpartition(".")[2] for module in needed)
         raise UsageError(f"step {step.name} would leave the tool tokens' rows frozen; set {key}={names}")

@@ -76,10 +76,11 @@ def _input_files(roots: Sequence[Path], suffixes: Sequence[str]) -> list[InputFi
         found = find_files(root, suffixes)
         if not found:
             raise UsageError(f"{root} has no file that ends in {' or '.join(suffixes)}")
+        root_name = root.resolve().name
         for path in found:
             given, real = path == root, os.path.realpath(path)
             if given or real not in files:
-                name = "/".join((root.resolve().name, *path.parts[len(root.parts) :]))
+                name = "/".join((root_name, *path.parts[len(root.parts) :]))
                 files[real] = InputFile(path, path.name if given else name, given)
     return list(files.values())
 

@@ -1,15 +1,14 @@
 """Read ToolLLaMA's records, such as `toolllama_G123_dfs_train.json`: one for each step, in ReAct text."""
 
-import ast
 from collections.abc import Sequence
 from typing import Literal
 
-import msgspec
 from msgspec import Struct, field
 
 from toolgen_kit.converters.ledger import Unusable
 from toolgen_kit.converters.toolbench.answers import Function, trajectory
 from toolgen_kit.records.dialogue import ROLES
+from toolgen_kit.records.files import decode_literal
 from toolgen_kit.records.model import Action, Step, Trajectory, Turn
 
 _FUNCTIONS = "you have access to the following APIs: "
@@ -32,10 +31,10 @@ def _functions(system: str) -> tuple[tuple[str, str], ...] | None:
     _, found, listed = system.partition(_FUNCTIONS)
     if not found:
         return None
-    try:
-        return tuple(entry.listing() for entry in msgspec.convert(ast.literal_eval(listed.strip()), list[Function]))
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, msgspec.ValidationError):
-        raise Unusable("unreadable", "the function list of the system prompt is not a Python literal") from None
+    functions = decode_literal(listed.strip(), list[Function])
+    if functions is None:
+        raise Unusable("unreadable", "the function list of the system prompt is not a Python literal")
+    return tuple(function.listing() for function in functions)
 
 
 def _event(message: Message) -> Turn | Action:

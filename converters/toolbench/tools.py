@@ -32,6 +32,7 @@ def read_tools(files: Sequence[InputFile], ledger: Ledger) -> Iterator[tuple[str
             if not name or not tool.api_list:
                 raise Unusable("no APIs" if name else "no name")
             ledger.keep("tools")
+            category = file.path.absolute().parent.name
             for number, raw in enumerate(tool.api_list, 1):
                 api_source = f"{source} API {number}"
                 with ledger.rejecting("APIs", api_source):
@@ -41,7 +42,7 @@ def read_tools(files: Sequence[InputFile], ledger: Ledger) -> Iterator[tuple[str
                         Tool(
                             tool_name=name,
                             api_name=api.name,
-                            category=file.path.absolute().parent.name,
+                            category=category,
                             tool_description=tool.tool_description or "",
                             description=api.description or "",
                             required=api.required_parameters or (),
