@@ -1,6 +1,6 @@
 """Write a data folder whole, or leave the earlier one as it was."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from toolgen_kit.converters.ledger import Ledger, Tally
 from toolgen_kit.records import folder, outputs
-from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import Progress, json_document, write_lines
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import Progress, json_document, json_line, write_lines
 from toolgen_kit.records.model import Record, Tool
 from toolgen_kit.records.packs import retire_packs
 from toolgen_kit.records.toolgen import FINISH
 
 
-class Report(Struct, frozen=True):
+class Report(Struct, frozen=True, omit_defaults=True):
     """`report.json`: what became of each kind of input, and the records of each stage."""
 
     format_version: int
@@ -24,6 +24,7 @@ class Report(Struct, frozen=True):
     tokens: int
     records: dict[str, int]
     inputs: dict[str, Tally]
+    held_out: int = 0
 
 
 class DataFolder:
@@ -32,7 +33,7 @@ class DataFolder:
     def __init__(self, out: Path, staged: Path, ledger: Ledger) -> None:
         self._out, self._staged, self.ledger = out, staged, ledger
         self._records: dict[str, int] = {}
-        self._tokens = 0
+        self._tokens = self._held_out = 0
 
     def write_catalog(self, tools: Sequence[Tool]) -> None:
         write_lines(self._staged / folder.CATALOG, tools)
@@ -47,10 +48,24 @@ class DataFolder:
             rejects = "".join(f"\n  {reject}" for reject in self.ledger.examples)
             raise DataError(f"no {stage} record could be made, so nothing was written. Among the rejects:{rejects}")
 
+    def hold_out(self, records: Iterable[Record], is_held: Callable[[Record], bool]) -> Iterator[Record]:
+        """Write some of the records to a file that no recipe trains on, and pass on the others."""
+        with (self._staged / folder.HELD_OUT).open("wb") as held:
+            for record in records:
+                if is_held(record):
+                    held.write(json_line(record))
+                    self._held_out += 1
+                else:
+                    yield record
+        if self._held_out == 0:
+            (self._staged / folder.HELD_OUT).unlink()
+
     def finish(self, units: Sequence[str], *, indexing: str, system_prompt: str) -> Report:
         self.ledger.close()
         tallies = self.ledger.tallies(units)
-        report = Report(outputs.FORMAT_VERSION, indexing, system_prompt, self._tokens, self._records, tallies)
+        report = Report(
+            outputs.FORMAT_VERSION, indexing, system_prompt, self._tokens, self._records, tallies, self._held_out
+        )
         (self._staged / folder.REPORT).write_bytes(json_document(report))
         made_from = folder.records_fingerprint(self._staged)
         outputs.require_free(self._staged, self._out, "data")
@@ -63,7 +78,9 @@ class DataFolder:
 
 
 @contextmanager
-def data_folder(out: Path, progress: Progress) -> Iterator[DataFolder]:
+def data_folder(out: Path, progress: Progress, first_stage: str) -> Iterator[DataFolder]:
+    if (stages := folder.stages_in(out)) and first_stage not in stages:
+        raise UsageError(f"{out} holds {stages[0]} records, which this would remove; choose another folder")
     folder.read_registry(out)  # a broken one stops the conversion before it starts, not after
     with outputs.staging(out) as staged, (staged / folder.REJECTED).open("wb") as rejected:
         yield DataFolder(out, staged, Ledger(rejected, progress))

@@ -8,8 +8,12 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from toolgen_kit.records.errors import DataError
+from toolgen_kit.converters.inputs import InputFile
+from toolgen_kit.records.errors import DataError, MalformedCall
 from toolgen_kit.records.files import Progress, json_line, read_items
+
+Item = tuple[InputFile, str, str]
+"""A JSON item's file, its place as `name:line`, and its text."""
 
 
 class Unusable(Exception):
@@ -18,14 +22,6 @@ class Unusable(Exception):
     def __init__(self, reason: str, detail: str = "") -> None:
         super().__init__(reason, detail)
         self.reason, self.detail = reason, detail
-
-
-class InputFile(Struct, frozen=True):
-    """`name` starts at the folder or file that the user gave, so reports do not depend on where that lies."""
-
-    path: Path
-    name: str
-    given: bool
 
 
 class Tally(Struct, frozen=True):
@@ -42,8 +38,8 @@ class Ledger:
         self.examples: list[str] = []
         """The first reject of each unit and reason."""
 
-    def keep(self, unit: str) -> None:
-        self._converted[unit] += 1
+    def keep(self, unit: str, count: int = 1) -> None:
+        self._converted[unit] += count
 
     def reject(self, unit: str, source: str, reason: str, detail: str = "") -> None:
         self._reasons[unit][reason] += 1
@@ -62,15 +58,19 @@ class Ledger:
             yield
         except Unusable as error:
             self.reject(unit, source, error.reason, error.detail)
+        except MalformedCall as error:
+            self.reject(unit, source, "malformed call", error.problem)
         except DataError as error:
             self.reject(unit, f"{source}:{error.line}" if error.line else source, "unreadable", error.problem)
+        except RecursionError:  # just shallow enough to parse, but not to write again
+            self.reject(unit, source, "unreadable", "it is nested too deeply")
         except OSError as error:
             if error.filename is None:  # a failed write, such as a full disk, is not the input's fault
                 raise
             self.reject(unit, source, "unreadable", f"{Path(error.filename).name}: {error.strerror}")
 
-    def items(self, unit: str, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, str, str]]:
-        """The file, source and text of each JSON item. A file that is empty or breaks off is a reject."""
+    def items(self, unit: str, files: Sequence[InputFile]) -> Iterator[Item]:
+        """A file that is empty or breaks off is a reject."""
         sizes = [file.path.stat().st_size if file.path.is_file() else 0 for file in files]
         done, total = 0, sum(sizes)
         for file, size in zip(files, sizes, strict=True):
@@ -79,7 +79,7 @@ class Ledger:
                 for line, text in read_items(file.path):
                     yield file, f"{file.name}:{line}", text
                     read += len(text)
-                    self._progress(unit, done + read, total)
+                    self._progress(unit, done + min(read, size), total)
                 if not read:
                     raise Unusable("empty file")
             done += size

@@ -14,3 +14,7 @@ class DataError(Exception):
         place = ":".join(str(part) for part in (path, line) if part is not None)
         super().__init__(f"{place}: {problem}" if place else problem)
         self.problem, self.path, self.line = problem, path, line
+
+
+class MalformedCall(DataError):
+    """A function call that cannot be read, or not in one way only."""

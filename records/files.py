@@ -17,6 +17,7 @@ Progress = Callable[[str, int, int], None]
 """Told what is being worked on, how much of it is done, and how much there is."""
 
 JSON_SUFFIXES = (".json", ".jsonl")
+PARQUET = ".parquet"
 MAX_ITEM = 256 << 20
 _CHUNK = 1 << 20
 _TOO_LARGE = f"an item is larger than {MAX_ITEM >> 20} MiB"
@@ -57,7 +58,13 @@ def open_text(path: Path, newline: str | None = None) -> TextIO:
 
 
 def read_items(path: Path) -> Iterator[tuple[int, str]]:
-    """The line number and text of each item of a JSON array, a JSON Lines file, or a file of one object."""
+    """The line number and text of each item of a JSON array, a JSON Lines file, or a file of one object.
+
+    For a Parquet file, the number of each row and the row as JSON.
+    """
+    if path.suffix.lower() == PARQUET:
+        yield from enumerate(_parquet_rows(path), 1)
+        return
     with open_text(path) as stream:
         most = min(MAX_ITEM, path.stat().st_size + 1)  # `read` allocates all that it is allowed
         first = stream.read(min(_CHUNK, most)).lstrip().partition("\n")[0].rstrip()
@@ -72,6 +79,23 @@ def read_items(path: Path) -> Iterator[tuple[int, str]]:
                 raise DataError(f"{_TOO_LARGE}; split it", path, line)
             if not text.isspace():
                 yield line, text
+
+
+def _parquet_rows(path: Path) -> Iterator[str]:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        for batch in parquet.ParquetFile(path, pre_buffer=False).iter_batches(256):
+            yield from (msgspec.json.encode(without_nulls(row)).decode() for row in batch.to_pylist())
+    except (ArrowException, OSError, UnicodeError) as error:
+        raise DataError(f"not readable as Parquet ({error}); fetch it again", path) from None
+
+
+def without_nulls(value: Any) -> Any:
+    """Arrow gives each object the keys of all the others in its column, as nulls."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _array_items(stream: TextIO, path: Path) -> Iterator[tuple[int, str]]:
@@ -111,7 +135,7 @@ def _skip_blanks(text: str, at: int) -> int:
     return next(_NOT_BLANK.finditer(text, at)).start()
 
 
-def decode(text: str | msgspec.Raw, shape: type[T]) -> T:
+def decode(text: str | bytes | msgspec.Raw, shape: type[T]) -> T:
     """Parse JSON text as `shape`, or raise a `DataError` that the caller can give a place."""
     try:
         return msgspec.json.decode(text, type=shape)
@@ -121,6 +145,14 @@ def decode(text: str | msgspec.Raw, shape: type[T]) -> T:
         raise DataError(f"{error}; correct that field") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise DataError(f"not JSON ({error}); mend or remove it") from None
+
+
+def convert(value: Any, shape: type[T]) -> T:
+    """`decode`, for JSON that is parsed already."""
+    try:
+        return msgspec.convert(value, shape)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise DataError(f"{error}; correct that field") from None
 
 
 def decode_literal(text: str, shape: type[T]) -> T | None:

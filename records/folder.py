@@ -7,9 +7,10 @@ from typing import Any
 from toolgen_kit.records import outputs
 from toolgen_kit.records.files import json_document, read_json
 
-STAGES = ("memorization", "retrieval", "agent")
+TOOLGEN_STAGES, FUNCTIONCALL = ("memorization", "retrieval", "agent"), "functioncall"
+STAGES = (*TOOLGEN_STAGES, FUNCTIONCALL)
 TOKENS, CATALOG, REJECTED, REPORT = "tokens.txt", "catalog.jsonl", "rejected.jsonl", "report.json"
-REGISTRY = "dataset_info.json"
+REGISTRY, HELD_OUT = "dataset_info.json", "held-out.jsonl"
 
 
 def records_file(stage: str) -> str:

@@ -54,6 +54,34 @@ class Query(Struct, frozen=True):
     offered: tuple[ToolKey, ...]
 
 
+class Function(Struct, frozen=True, omit_defaults=True):
+    """A function on offer. `parameters` is a JSON Schema, or None if it takes no arguments."""
+
+    name: str
+    description: str = ""
+    parameters: Any = None
+
+
+class Call(Struct, frozen=True):
+    name: str
+    arguments: dict[str, Any]
+
+
+class Message(Struct, frozen=True):
+    """A request, a reply with its calls, or the result of one call. Results come in the order of their calls."""
+
+    role: Literal["user", "assistant", "tool"]
+    content: str
+    calls: tuple[Call, ...] = ()
+    loss: bool = False
+
+
+class Conversation(Struct, frozen=True):
+    system: str
+    functions: tuple[Function, ...]
+    messages: tuple[Message, ...]
+
+
 class Action(Struct, frozen=True):
     """What an agent said in one go: a thought, a call, or both. `arguments` is the source's text, sound or not."""
 
@@ -70,12 +98,9 @@ class Step(Struct, frozen=True):
 
 
 class Trajectory(Struct, frozen=True):
-    """The steps taken for one query.
-
-    `functions` holds the name and description of each function on offer, or None if the source does not list them.
-    """
+    """The steps taken for one query. `functions` is None if the source does not list those on offer."""
 
     source: str
     query: str
-    functions: tuple[tuple[str, str], ...] | None
+    functions: tuple[Function, ...] | None
     steps: tuple[Step, ...]

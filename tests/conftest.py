@@ -1,7 +1,10 @@
 import os
+import socket
+import threading
 from pathlib import Path
 
 import pytest
+import uvicorn
 from toolbench_files import SAMPLE
 
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
@@ -46,3 +49,29 @@ def tiny(tmp_path_factory):
         return out
 
     return make
+
+
+@pytest.fixture(scope="session")
+def functioncall_files():
+    if not os.environ.get("FUNCTIONCALL_DIR"):
+        pytest.skip("set FUNCTIONCALL_DIR to the real function-calling files; see docs/development.md")
+    return Path(os.environ["FUNCTIONCALL_DIR"])
+
+
+@pytest.fixture(scope="module")
+def host():
+    """Serves an ASGI app on a free loopback port until the module's tests end, and gives its URL."""
+    running = []
+
+    def start(app):
+        listener = socket.create_server(("127.0.0.1", 0))
+        server = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
+        running.append((server, thread := threading.Thread(target=server.run, args=([listener],), daemon=True)))
+        thread.start()
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    yield start
+    for server, _ in running:
+        server.should_exit = True
+    for _, thread in running:
+        thread.join(10)

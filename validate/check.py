@@ -19,7 +19,7 @@ _SCHEMAS = {
     folder.REPORT: "report",
     folder.REGISTRY: "dataset-info",
 }
-_STAGE_OF = {folder.records_file(stage): stage for stage in folder.STAGES}
+_STAGE_OF = {folder.records_file(stage): stage for stage in folder.STAGES} | {folder.HELD_OUT: folder.FUNCTIONCALL}
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Validation:
         stage = _STAGE_OF.get(path.name) if _is_data_folder(path.parent) else None
         schema = _SCHEMAS.get(path.name, "record" if stage else "published-record")
         holds_records = path.name not in _SCHEMAS
-        if holds_records and tokens is None:
+        if holds_records and tokens is None and _STAGE_OF.get(path.name) != folder.FUNCTIONCALL:
             self.without_tokens.append(path)
         done, size = 0, path.stat().st_size
         for line, text in read_items(path):
@@ -79,7 +79,8 @@ class Validation:
 
 def _is_data_folder(path: Path) -> bool:
     """A copy may have lost its hidden manifest."""
-    has_files = (path / folder.REPORT).is_file() and (path / folder.CATALOG).is_file()
+    marks = (folder.CATALOG, folder.records_file(folder.FUNCTIONCALL))
+    has_files = (path / folder.REPORT).is_file() and any((path / name).is_file() for name in marks)
     return has_files or outputs.read_manifest(path, "data") is not None
 
 
@@ -103,6 +104,6 @@ def _folder_faults(data: Path) -> Iterator[DataError]:
     manifest = outputs.read_manifest(data, "data")
     if manifest and not manifest.complete:
         yield DataError("the conversion was interrupted; convert again", data / folder.REPORT, 1)
-    for name in manifest.files if manifest else (folder.TOKENS,):
+    for name in manifest.files if manifest else [folder.TOKENS] * (data / folder.CATALOG).is_file():
         if not (data / name).is_file():
             yield DataError(f"{name} is missing from this data folder; convert again", data / folder.REPORT, 1)

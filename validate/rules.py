@@ -3,11 +3,15 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from toolgen_kit.records import toolgen
+from toolgen_kit.records import functioncall, tags, toolgen
 from toolgen_kit.records.dialogue import order_faults
-from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.errors import DataError, MalformedCall
 from toolgen_kit.records.files import decode
+from toolgen_kit.records.folder import FUNCTIONCALL
+from toolgen_kit.records.functions import call_fault
 from toolgen_kit.records.model import Turn
+
+_BLANK = "is trained but blank; fill it, or set loss to false"
 
 
 def record_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: str | None) -> Iterator[str]:
@@ -15,6 +19,40 @@ def record_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: s
     yield from order_faults(turns)
     if not any(turn.loss for turn in turns):
         yield "no turn has loss: true, so nothing would be trained; mark the target, or remove the record"
+    if stage == FUNCTIONCALL or (stage is None and _is_functioncall(turns)):
+        yield from _functioncall_faults(turns)
+    else:
+        yield from _toolgen_faults(turns, tokens, stage)
+
+
+def _is_functioncall(turns: Sequence[Turn]) -> bool:
+    opens_call = (turn.role == "assistant" and turn.content.startswith(tags.OPEN) for turn in turns)
+    return functioncall.FUNCTIONS in turns[0].content or any(opens_call)
+
+
+def _functioncall_faults(turns: Sequence[Turn]) -> Iterator[str]:
+    functions = functioncall.read_system(turns[0].content)[1] if turns[0].role == "system" else ()
+    for number, turn in enumerate(turns, 1):
+        if turn.role == "tool":
+            yield f"turn {number} has the role tool; a result is a user turn in <functionresponse> tags"
+        if turn.role != "assistant":
+            continue
+        try:
+            content, calls = tags.read_reply(turn.content)
+        except MalformedCall as error:
+            yield f"turn {number} has a malformed call ({error}); correct it"
+            continue
+        if not turn.loss:
+            continue
+        if not turn.content.strip():
+            yield f"turn {number} {_BLANK}"
+        elif tags.write_reply(content, calls) != turn.content:
+            yield f"turn {number} spells a call in a way that clients may not read; `convert functioncall` mends that"
+        for reason, detail in filter(None, (call_fault(call, functions) for call in calls)):
+            yield f"turn {number} is trained with a bad call ({reason}: {detail}); correct it, or set loss to false"
+
+
+def _toolgen_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: str | None) -> Iterator[str]:
     named = dict(toolgen.tool_tokens(turns))
     for index, turn in enumerate(turns):
         fault = None
@@ -26,7 +64,7 @@ def record_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: s
         elif toolgen.asks_input(turns, index - 1):
             fault = _arguments_fault(turns, index, strict=stage is not None)
         elif not turn.content.strip():
-            fault = "is trained but blank; fill it, or set loss to false"
+            fault = _BLANK
         elif stage in ("memorization", "retrieval") or (tokens is not None and turns[index - 1] == toolgen.ASK_ACTION):
             fault = f"should be a tool token but is {turn.content[:60]!r}; put the token there, and nothing else"
         if fault:

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from toolgen_kit.converters.ledger import Unusable
-from toolgen_kit.records.model import Action, Step, Trajectory, Turn
+from toolgen_kit.records.functions import Listing
+from toolgen_kit.records.model import Action, Function, Step, Trajectory, Turn
 from toolgen_kit.records.toolgen import BEGIN
 
 
@@ -40,20 +41,9 @@ class _Message(Struct):
         return self.role in ("function", "tool")
 
 
-class Function(Struct):
-    """An entry of a function list, bare or in OpenAI's `tools` wrapper."""
-
-    name: str = ""
-    description: str | None = None
-    function: "Function | None" = None
-
-    def listing(self) -> tuple[str, str]:
-        return self.function.listing() if self.function else (self.name, self.description or "")
-
-
 class Answer(Struct):
     valid_data: bool = True
-    function: list[Function] | None = None
+    function: list[Listing] | None = None
     train_messages: list[list[_Message]] | None = None
 
 
@@ -67,11 +57,11 @@ def read_answer(answer: Answer, source: str) -> Trajectory:
         for number, messages in enumerate(answer.train_messages, 1)
         for events in _steps(messages, answer.train_messages)
     ]
-    functions = None if answer.function is None else tuple(function.listing() for function in answer.function)
+    functions = None if answer.function is None else tuple(function.unwrap() for function in answer.function)
     return trajectory(source, functions, steps)
 
 
-def trajectory(source: str, functions: tuple[tuple[str, str], ...] | None, steps: list[Step]) -> Trajectory:
+def trajectory(source: str, functions: tuple[Function, ...] | None, steps: list[Step]) -> Trajectory:
     """Take off what ToolBench's prompt puts before the dialogue and around the query."""
     query, bare = "", []
     for step in steps:
@@ -121,3 +111,5 @@ def _events(messages: list[_Message]) -> Iterator[Turn | Action]:
                 if result := next(fitting, None):
                     results.remove(result)
                     yield Turn("tool", result.content or "")
+            if results:
+                raise Unusable("turns out of order", f"the result {results[0].tool_call_id} answers no call")

@@ -53,7 +53,7 @@ class CallBinder:
     def _tool(self, trajectory: Trajectory, function: str) -> Tool:
         if function == FINISH.api_name:
             return FINISH
-        descriptions = {description for name, description in trajectory.functions or () if name == function}
+        descriptions = {listed.description for listed in trajectory.functions or () if listed.name == function}
         if trajectory.functions is not None and not descriptions:
             raise Unusable("unlisted function", function)
         if not (apis := self._apis.get(function)):

@@ -1,6 +1,5 @@
 """ToolBench's files to a ToolGen data folder."""
 
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -12,15 +11,15 @@ import msgspec
 from toolgen_kit.converters.agent import agent_records
 from toolgen_kit.converters.catalog import Catalog
 from toolgen_kit.converters.data_folder import Report, data_folder
-from toolgen_kit.converters.ledger import InputFile, Ledger
+from toolgen_kit.converters.inputs import InputFile, input_files
+from toolgen_kit.converters.ledger import Ledger
 from toolgen_kit.converters.retrieval import retrieval_records
 from toolgen_kit.converters.toolbench import retriever
 from toolgen_kit.converters.toolbench.calls import CallBinder
 from toolgen_kit.converters.toolbench.queries import read_queries
 from toolgen_kit.converters.toolbench.tools import read_tools
 from toolgen_kit.converters.toolbench.trajectories import read_trajectories
-from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.files import JSON_SUFFIXES, Progress, find_files, json_line, no_progress
+from toolgen_kit.records.files import JSON_SUFFIXES, Progress, json_line, no_progress
 from toolgen_kit.records.model import Query
 from toolgen_kit.records.toolgen import SYSTEM_PROMPT, memorization_record
 
@@ -41,11 +40,11 @@ def convert_toolbench(
 
     Each path is a file or a folder. What cannot be used goes to `rejected.jsonl`; the report counts both.
     """
-    tool_files = _input_files(tools, JSON_SUFFIXES)
-    query_files = _input_files(queries, JSON_SUFFIXES + retriever.SUFFIXES)
-    answer_files = _input_files(answers, JSON_SUFFIXES)
+    tool_files = input_files(tools, JSON_SUFFIXES, out)
+    query_files = input_files(queries, JSON_SUFFIXES + retriever.SUFFIXES, out)
+    answer_files = input_files(answers, JSON_SUFFIXES, out)
 
-    with data_folder(out, progress) as data, tempfile.TemporaryFile() as spool:
+    with data_folder(out, progress, "memorization") as data, tempfile.TemporaryFile() as spool:
         ledger, catalog = data.ledger, Catalog()
         for source, tool in read_tools(tool_files, ledger):
             if catalog.add(tool):
@@ -61,28 +60,13 @@ def convert_toolbench(
             by_key = {listings[0].key: listings[0] for listings in apis}
             data.write_stage("retrieval", retrieval_records(_spooled(spool), by_key, ledger))
         if answer_files:
-            trajectories, bind = read_trajectories(answer_files, ledger), CallBinder(apis, _spooled(spool))
+            trajectories = read_trajectories(ledger.items("trajectories", answer_files), ledger)
+            bind = CallBinder(apis, _spooled(spool))
             records = agent_records(
                 trajectories, bind, ledger, system_prompt=system_prompt, keep_give_ups=keep_give_ups
             )
             data.write_stage("agent", records)
         return data.finish(_UNITS, indexing="atomic", system_prompt=system_prompt)
-
-
-def _input_files(roots: Sequence[Path], suffixes: Sequence[str]) -> list[InputFile]:
-    """A file that is reached twice is read once."""
-    files: dict[str, InputFile] = {}
-    for root in roots:
-        found = find_files(root, suffixes)
-        if not found:
-            raise UsageError(f"{root} has no file that ends in {' or '.join(suffixes)}")
-        root_name = root.resolve().name
-        for path in found:
-            given, real = path == root, os.path.realpath(path)
-            if given or real not in files:
-                name = "/".join((root_name, *path.parts[len(root.parts) :]))
-                files[real] = InputFile(path, path.name if given else name, given)
-    return list(files.values())
 
 
 def _spool_queries(files: Sequence[InputFile], catalog: Catalog, ledger: Ledger, spool: IO[bytes]) -> None:

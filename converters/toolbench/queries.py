@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
-from toolgen_kit.converters.ledger import InputFile, Ledger
+from toolgen_kit.converters.inputs import InputFile
+from toolgen_kit.converters.ledger import Ledger
 from toolgen_kit.records.files import decode
 from toolgen_kit.records.model import Parameter, Query, Tool, ToolKey
 

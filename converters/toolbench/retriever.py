@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from toolgen_kit.converters.ledger import InputFile, Ledger, Unusable
+from toolgen_kit.converters.inputs import InputFile
+from toolgen_kit.converters.ledger import Ledger, Unusable
 from toolgen_kit.converters.toolbench.queries import MentionedApi
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.files import MAX_ITEM, decode, open_text

@@ -6,12 +6,13 @@ from typing import Literal
 from msgspec import Struct, field
 
 from toolgen_kit.converters.ledger import Unusable
-from toolgen_kit.converters.toolbench.answers import Function, trajectory
+from toolgen_kit.converters.toolbench.answers import trajectory
 from toolgen_kit.records.dialogue import ROLES
 from toolgen_kit.records.files import decode_literal
-from toolgen_kit.records.model import Action, Step, Trajectory, Turn
+from toolgen_kit.records.functions import Listing
+from toolgen_kit.records.model import Action, Function, Step, Trajectory, Turn
 
-_FUNCTIONS = "you have access to the following APIs: "
+FUNCTIONS = "you have access to the following APIs: "
 
 
 class Message(Struct, frozen=True):
@@ -27,14 +28,14 @@ def read_toolllama(records: Sequence[tuple[str, list[Message]]]) -> Trajectory:
     return trajectory(source, _functions(system), steps)
 
 
-def _functions(system: str) -> tuple[tuple[str, str], ...] | None:
-    _, found, listed = system.partition(_FUNCTIONS)
+def _functions(system: str) -> tuple[Function, ...] | None:
+    _, found, listed = system.partition(FUNCTIONS)
     if not found:
         return None
-    functions = decode_literal(listed.strip(), list[Function])
+    functions = decode_literal(listed.strip(), list[Listing])
     if functions is None:
         raise Unusable("unreadable", "the function list of the system prompt is not a Python literal")
-    return tuple(function.listing() for function in functions)
+    return tuple(function.unwrap() for function in functions)
 
 
 def _event(message: Message) -> Turn | Action:

@@ -1,11 +1,12 @@
 """Tell answer files from ToolLLaMA records, and stream the trajectories of both."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from msgspec import Struct
 
-from toolgen_kit.converters.ledger import InputFile, Ledger, Unusable
+from toolgen_kit.converters.inputs import InputFile
+from toolgen_kit.converters.ledger import Item, Ledger, Unusable
 from toolgen_kit.converters.toolbench.answers import Answer, read_answer
 from toolgen_kit.converters.toolbench.toolllama import Message, read_toolllama
 from toolgen_kit.records.errors import DataError
@@ -28,14 +29,14 @@ class _Instances(Struct):
     instances: list[_Instance]
 
 
-def read_trajectories(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Trajectory]:
+def read_trajectories(items: Iterable[Item], ledger: Ledger) -> Iterator[Trajectory]:
     """ToolLLaMA's steps of one query lie together, as they were published, so no more than those are held."""
 
     def run(part: tuple[InputFile, str, Answer | list[Message]]) -> object:
         file, source, content = part
         return (file, content[:2]) if isinstance(content, list) else source
 
-    for _, group in groupby(_parts(files, ledger), run):
+    for _, group in groupby(_parts(items, ledger), run):
         parts = list(group)
         if records := [(source, content) for _, source, content in parts if isinstance(content, list)]:
             with ledger.rejecting("trajectories", records[0][0]):
@@ -46,8 +47,8 @@ def read_trajectories(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Tr
                     yield read_answer(content, source)
 
 
-def _parts(files: Sequence[InputFile], ledger: Ledger) -> Iterator[tuple[InputFile, str, Answer | list[Message]]]:
-    for file, source, text in ledger.items("trajectories", files):
+def _parts(items: Iterable[Item], ledger: Ledger) -> Iterator[tuple[InputFile, str, Answer | list[Message]]]:
+    for file, source, text in items:
         with ledger.rejecting("trajectories", source):
             item = decode(text, _Item)
             if item.answer_generation is not None:

@@ -2,8 +2,10 @@ import json
 
 import jsonschema
 import pytest
+from chats import TOOLS, calls, tag, user
 from toolbench_files import ROOT, lines
 
+from toolgen_kit.converters.functioncall.convert import convert_functioncall
 from toolgen_kit.validate.check import Validation
 
 
@@ -78,3 +80,24 @@ def test_published_arrays_validate_as_they_are(tmp_path):
     tokens.write_text("<<a>>\n")
     (fault,) = faults(path, tokens=tokens)
     assert fault.startswith(f"{path}:3: turn 4 names '<<b>>'")
+
+
+@pytest.mark.parametrize("name", ["functioncall.jsonl", "held-out.jsonl", "../loose.jsonl"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"content": tag("Oslo")[:50]}, "turn 3 has a malformed call (the arguments are cut off)"),
+        ({"content": tag("Oslo", "other")}, "turn 3 is trained with a bad call (undeclared function: other)"),
+        ({"content": tag(7)}, "turn 3 is trained with a bad call (invalid arguments: weather.city: 7 is not of type"),
+        ({"content": tag("Oslo").removesuffix("</functioncall>")}, "turn 3 spells a call in a way that clients may"),
+        ({"content": ""}, "turn 3 is trained but blank"),
+    ],
+)
+def test_a_function_calling_fault_is_named(tmp_path, name, change, message):
+    (tmp_path / "in.json").write_text(json.dumps({"messages": [user("?"), calls("Oslo")], "tools": TOOLS}))
+    convert_functioncall([tmp_path / "in.json"], out=tmp_path / "data")
+    [record], path = lines(tmp_path / "data/functioncall.jsonl"), tmp_path / "data" / name
+    record["conversations"][2].update(change)
+    path.write_text(json.dumps(record))
+    [fault] = faults(path)
+    assert fault.startswith(f"{path}:1: {message}")

@@ -115,6 +115,14 @@ def test_parallel_calls_become_steps_each_with_its_own_result(tmp_path):
     assert data.reasons == ["turns out of order"]
 
 
+def test_a_result_that_answers_no_call_is_not_passed_over(tmp_path):
+    calls = [{"id": f"c{n}", "function": {"name": FIND, "arguments": {"id": n}}} for n in (1, 2)]
+    results = [{"role": "tool", "tool_call_id": f"c{n}", "content": f"r{n}"} for n in (1, 9)]
+    steps = prefixes({"role": "assistant", "tool_calls": calls}, *results, {"role": "user", "content": "On."}, DONE)
+    data = convert(tmp_path, answers=[answer(steps), answer([[DONE]])])
+    assert (targets(data.agent), data.reasons) == ([FINISHED], ["turns out of order"])
+
+
 def listed(name, tool_name, description):
     text = (
         f'This is the subfunction for tool "{tool_name}", you can use this tool.The description of this function is: '

@@ -1,0 +1,1 @@
+"""Function-calling conversations, in the layouts in which they are published."""

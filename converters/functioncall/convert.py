@@ -1,0 +1,127 @@
+"""Function-calling conversations to a data folder."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+
+from toolgen_kit.converters.data_folder import Report, data_folder
+from toolgen_kit.converters.fold import fold
+from toolgen_kit.converters.functioncall.glaive import read_glaive
+from toolgen_kit.converters.functioncall.sharegpt import read_sharegpt
+from toolgen_kit.converters.functioncall.steps import leads_to_call, step_conversation
+from toolgen_kit.converters.functioncall.targets import marked_turns
+from toolgen_kit.converters.inputs import InputFile, fetch_dataset, input_files, is_hub_name
+from toolgen_kit.converters.ledger import Item, Ledger, Unusable
+from toolgen_kit.converters.toolbench.toolllama import FUNCTIONS as TOOLLLAMA
+from toolgen_kit.converters.toolbench.trajectories import read_trajectories
+from toolgen_kit.records import folder
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import JSON_SUFFIXES, PARQUET, Progress, decode, no_progress
+from toolgen_kit.records.functioncall import SYSTEM_PROMPT
+from toolgen_kit.records.model import Conversation, Record, Trajectory, Turn
+from toolgen_kit.records.openai import Chat
+
+_UNITS = ("conversations", "replies", "trajectories", "steps")
+_READERS = {
+    "chat": read_glaive,
+    "messages": lambda text: decode(text, Chat).conversation(),
+    "conversations": read_sharegpt,
+}
+
+
+def convert_functioncall(
+    sources: Sequence[Path | str], *, out: Path, held_out: float = 0.0, progress: Progress = no_progress
+) -> Report:
+    """Write `functioncall.jsonl` from files, folders or names of datasets on the Hub.
+
+    About the share `held_out` of the records go to `held-out.jsonl` instead, chosen by their first request.
+    """
+    if not 0 <= held_out < 1:
+        raise UsageError("the held-out share must be at least 0 and less than 1")
+    with tempfile.TemporaryDirectory() as scratch, data_folder(out, progress, folder.FUNCTIONCALL) as data:
+        paths = [Path(source) for source in sources]
+        paths = [fetch_dataset(path, Path(scratch)) if is_hub_name(path) else path for path in paths]
+        records = _Builder(data.ledger).records(input_files(paths, (*JSON_SUFFIXES, PARQUET), out))
+        if held_out:
+            records = data.hold_out(records, lambda record: _draw(record) < held_out)
+        data.write_stage(folder.FUNCTIONCALL, records)
+        return data.finish(_UNITS, indexing="", system_prompt=SYSTEM_PROMPT)
+
+
+def _draw(record: Record) -> float:
+    """A number from 0 to 1 that is the same for the same request, so that none is on both sides."""
+    request = " ".join(record.conversations[1].content.casefold().split())
+    return int.from_bytes(hashlib.blake2b(request.encode(), digest_size=8).digest()) / 2**64
+
+
+class _Wrapped(Struct):
+    instances: list[Raw]
+
+
+def _layout(text: str) -> str | None:
+    """The key by which a row is known, or `toolbench`."""
+    try:
+        fields = decode(text, dict[str, Raw])
+        key = next(
+            (key for key in ("answer_generation", *_READERS) if bytes(fields.get(key, b"null")) != b"null"), None
+        )
+        if key is None and fields:
+            decode(text, dict[str, _Wrapped])
+            return "toolbench"
+    except DataError:
+        return None
+    return "toolbench" if key == "answer_generation" or (key == "conversations" and TOOLLLAMA in text) else key
+
+
+class _Builder:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._seen: dict[bytes, str] = {}
+
+    def records(self, files: Sequence[InputFile]) -> Iterator[Record]:
+        for layout, items in groupby(self._ledger.items("conversations", files), lambda item: _layout(item[2])):
+            if layout == "toolbench":
+                for trajectory in read_trajectories(items, self._ledger):
+                    yield from self._trajectory(trajectory)
+            else:
+                yield from self._rows(layout, items)
+
+    def _rows(self, layout: str | None, items: Iterable[Item]) -> Iterator[Record]:
+        for _, source, text in items:
+            with self._ledger.rejecting("conversations", source):
+                if layout is None:
+                    decode(text, object)
+                    raise Unusable("not a conversation", f"it has none of the keys {', '.join(_READERS)}")
+                turns, lost = self._new_turns(_READERS[layout](text), source)
+                self._ledger.keep("conversations")
+                self._ledger.keep("replies", sum(turn.loss for turn in turns))
+                for fault in lost:
+                    self._ledger.reject("replies", source, fault.reason, fault.detail)
+                yield Record(tuple(turns))
+
+    def _trajectory(self, trajectory: Trajectory) -> Iterator[Record]:
+        dialogues = []
+        for step in trajectory.steps:
+            with self._ledger.rejecting("steps", step.source):
+                if leads_to_call(step, trajectory):
+                    raise Unusable("joined to the next step", "a thought is trained together with its call")
+                dialogues.append(self._new_turns(step_conversation(step, trajectory), step.source)[0])
+                self._ledger.keep("steps")
+        if dialogues:
+            self._ledger.keep("trajectories")
+        else:
+            self._ledger.reject("trajectories", trajectory.source, "no usable step")
+        yield from fold(dialogues)
+
+    def _new_turns(self, conversation: Conversation, source: str) -> tuple[list[Turn], list[Unusable]]:
+        turns, lost = marked_turns(conversation)
+        digest = hashlib.blake2b(msgspec.json.encode(turns), digest_size=16).digest()
+        if digest in self._seen:
+            raise Unusable("duplicate", f"of {self._seen[digest]}")
+        self._seen[digest] = source
+        return turns, lost

@@ -1,0 +1,49 @@
+"""Put a step of a ToolBench trajectory as a conversation that lists the trajectory's functions."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from toolgen_kit.converters.ledger import Unusable
+from toolgen_kit.records.functions import distinct
+from toolgen_kit.records.model import Action, Call, Conversation, Message, Step, Trajectory, Turn
+from toolgen_kit.records.tags import read_arguments
+
+
+def leads_to_call(step: Step, trajectory: Trajectory) -> bool:
+    """Whether this is a thought that a later step goes on from with a call. The two are trained as one reply."""
+    size = len(step.events)
+    return not _is_call(step) and any(
+        other.events[:size] == step.events and _is_call(other) and len(other.events) - _reply_length(other) < size
+        for other in trajectory.steps
+        if len(other.events) > size
+    )
+
+
+def step_conversation(step: Step, trajectory: Trajectory) -> Conversation:
+    """Only its last reply is trained."""
+    if trajectory.functions is None:
+        raise Unusable("no function list")
+    if not _is_call(step):
+        raise Unusable("thought without a call", "it would teach the model to stop short of calling")
+    return Conversation("", distinct(trajectory.functions), tuple(_messages(step)))
+
+
+def _is_call(step: Step) -> bool:
+    match step.events:
+        case (*_, Action(function=str())):
+            return True
+    return False
+
+
+def _reply_length(step: Step) -> int:
+    return len(list(takewhile(lambda event: isinstance(event, Action), reversed(step.events))))
+
+
+def _messages(step: Step) -> Iterator[Message]:
+    history = len(step.events) - _reply_length(step)
+    for number, event in enumerate(step.events):
+        if isinstance(event, Turn):
+            yield Message("tool" if event.role == "tool" else "user", event.content)
+        else:
+            calls = () if event.function is None else (Call(event.function, read_arguments(event.arguments)),)
+            yield Message("assistant", event.thought, calls, number >= history)

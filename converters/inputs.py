@@ -1,0 +1,57 @@
+"""Turn the paths and Hub names that a user gives into the files to read."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import JSON_SUFFIXES, PARQUET, find_files, without_nulls, write_lines
+
+
+class InputFile(Struct, frozen=True):
+    """`name` starts at the folder or file that the user gave, so reports do not depend on where that lies."""
+
+    path: Path
+    name: str
+    given: bool
+
+
+def input_files(roots: Sequence[Path], suffixes: Sequence[str], out: Path) -> list[InputFile]:
+    """A file that is reached twice is read once. A folder's search leaves out the output, if that lies inside it."""
+    files: dict[str, InputFile] = {}
+    for root in roots:
+        found = find_files(root, suffixes)
+        if root.resolve() in out.resolve().parents:
+            found = [path for path in found if not path.resolve().is_relative_to(out.resolve())]
+        if not found:
+            raise UsageError(f"{root} has no file that ends in {' or '.join(suffixes)}")
+        root_name = root.resolve().name
+        for path in found:
+            given, real = path == root, os.path.realpath(path)
+            if given or real not in files:
+                name = "/".join((root_name, *path.parts[len(root.parts) :]))
+                files[real] = InputFile(path, path.name if given else name, given)
+    return list(files.values())
+
+
+def is_hub_name(path: Path) -> bool:
+    """`owner/name`, unless it looks like a mistyped path."""
+    is_local = path.parent.exists() or path.suffix.lower() in (*JSON_SUFFIXES, PARQUET)
+    return not is_local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix()) is not None
+
+
+def fetch_dataset(name: Path, scratch: Path) -> Path:
+    """The `train` split of a dataset on the Hub, as a file of JSON Lines in `scratch`."""
+    import datasets
+
+    try:
+        rows = datasets.load_dataset(name.as_posix(), split="train")
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UsageError(f"{name} is not a path, and the Hub gives no `train` split for it ({cause})") from None
+    path = scratch / f"{'--'.join(name.parts)}.jsonl"
+    write_lines(path, map(without_nulls, rows))
+    return path

@@ -1,0 +1,69 @@
+"""The function-calling dialogue: a conversation as the turns that a model is trained on and prompted with."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+import msgspec
+
+from toolgen_kit.records import tags
+from toolgen_kit.records.functions import read_functions
+from toolgen_kit.records.model import Conversation, Function, Message, Turn
+
+SYSTEM_PROMPT = "You are a helpful assistant."
+FUNCTIONS = (
+    "\n\nTo use a function, reply with "
+    """<functioncall> {"name": "NAME", "arguments": '{"KEY": "VALUE"}'} </functioncall>\n"""
+    "Functions:\n"
+)
+_dumps = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def write_turns(conversation: Conversation) -> list[Turn]:
+    """There is always a system turn, so that no chat template puts in one of its own."""
+    listed = "\n".join(_dumps(msgspec.to_builtins(function)) for function in conversation.functions)
+    turns = [Turn("system", (conversation.system.strip() or SYSTEM_PROMPT) + (listed and FUNCTIONS + listed))]
+    for role, run in groupby(join_replies(conversation.messages), lambda message: message.role):
+        if role == "tool":
+            turns.append(Turn("user", tags.write_results(message.content for message in run)))
+        else:
+            turns += (Turn(role, tags.write_reply(message.content, message.calls), message.loss) for message in run)
+    return turns
+
+
+def join_replies(messages: Iterable[Message]) -> list[Message]:
+    """Neighbouring replies become one, which is trained only if all of them are."""
+    joined: list[Message] = []
+    for is_reply, group in groupby(messages, lambda message: message.role == "assistant"):
+        run = list(group)
+        if is_reply and len(run) > 1:
+            content = "\n\n".join(message.content for message in run if message.content.strip())
+            calls = tuple(call for message in run for call in message.calls)
+            run = [Message("assistant", content, calls, all(message.loss for message in run))]
+        joined += run
+    return joined
+
+
+def read_system(content: str) -> tuple[str, tuple[Function, ...]]:
+    """The instructions of a system turn, and the functions that it lists."""
+    system, found, listed = content.rpartition(FUNCTIONS)
+    return (system, read_functions("[" + listed.replace("\n", ",") + "]")) if found else (content, ())
+
+
+def read_turns(turns: Sequence[Turn]) -> Conversation:
+    """The inverse of `write_turns`. A user turn holds results only if it follows a call."""
+    has_system = bool(turns) and turns[0].role == "system"
+    system, functions = read_system(turns[0].content if has_system else "")
+    messages: list[Message] = []
+    for turn in turns[has_system:]:
+        messages += read_turn(turn, messages)
+    return Conversation(system, functions, tuple(messages))
+
+
+def read_turn(turn: Turn, before: Sequence[Message]) -> list[Message]:
+    if turn.role == "assistant":
+        return [Message("assistant", *tags.read_reply(turn.content), turn.loss)]
+    if turn.role == "tool":
+        return [Message("tool", turn.content)]
+    results, rest = tags.read_results(turn.content) if before and before[-1].calls else ([], turn.content)
+    return [Message("tool", result) for result in results] + [Message("user", rest)] * bool(rest or not results)

@@ -1,0 +1,92 @@
+"""Read a list of functions, and check a call against it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import jsonschema_rs
+import msgspec
+from msgspec import Struct
+
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import convert, decode
+from toolgen_kit.records.model import Call, Function
+
+_MORE_ARGUMENTS = {"additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if"}
+
+
+class Listing(Struct):
+    """An entry of a function list, bare or in OpenAI's `tools` wrapper."""
+
+    name: str = ""
+    description: str | None = None
+    parameters: Any = None
+    function: "Listing | None" = None
+
+    def unwrap(self) -> Function:
+        if self.function:
+            return self.function.unwrap()
+        return Function(self.name, self.description or "", self.parameters or None)
+
+
+def read_functions(listed: Any) -> tuple[Function, ...]:
+    """From a list, or from its JSON text, which may be blank."""
+    if isinstance(listed, str):
+        listed = decode(listed.strip() or "[]", object)
+    try:
+        return distinct(listing.unwrap() for listing in convert(listed or [], list[Listing]))
+    except DataError as error:
+        raise DataError(f"in the list of functions: {error}") from None
+
+
+def distinct(functions: Iterable[Function]) -> tuple[Function, ...]:
+    by_name: dict[str, Function] = {}
+    for function in functions:
+        if not function.name:
+            raise DataError("a function has no name; only tools of the type `function` can be used")
+        if by_name.setdefault(function.name, function) != function:
+            raise DataError(f"{function.name} is declared twice, in different ways; keep one")
+    return tuple(by_name.values())
+
+
+def call_fault(call: Call, functions: Sequence[Function]) -> tuple[str, str] | None:
+    """How a call disobeys its declaration, if it does: the kind of fault, and the particulars.
+
+    An argument that is not declared is a fault too, unless the schema says that there can be others.
+    """
+    function = next((function for function in functions if function.name == call.name), None)
+    if function is None:
+        return "undeclared function", call.name
+    schema = function.parameters or {"properties": {}}
+    try:
+        error = next(_validator(msgspec.json.encode(schema)).iter_errors(call.arguments), None)
+    except Exception as flaw:  # neither library has one error for a schema that is not one
+        return "broken schema", f"{call.name}: " + str(flaw).partition("\n")[0]
+    if error is not None:
+        path = error.instance_path if isinstance(error, jsonschema_rs.ValidationError) else error.absolute_path
+        return "invalid arguments", ".".join(map(str, [call.name, *path])) + f": {error.message}"
+    if isinstance(schema, dict) and _MORE_ARGUMENTS.isdisjoint(schema):
+        declared = schema.get("properties", call.arguments)
+        if undeclared := [name for name in call.arguments if name not in declared]:
+            return "invalid arguments", f"{call.name} has no parameter {undeclared[0]!r}"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _validator(text: bytes) -> Any:
+    """jsonschema's compiled twin is far quicker, but refuses a schema for a flaw that may not touch the call.
+
+    Neither follows a `$ref` out of the schema.
+    """
+    schema = msgspec.json.decode(text)
+    with suppress(ValueError, jsonschema_rs.ReferencingError):
+        return jsonschema_rs.validator_for(schema, retriever=_fetch_nothing, validate_formats=False)
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    return validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+
+
+def _fetch_nothing(uri: str) -> NoReturn:
+    raise LookupError(uri)
