@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from toolgen_kit.records.folder import STAGES
+from toolgen_kit.records.folder import TOOLGEN_STAGES
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RECIPE = "recipes/smollm2-135m-cpu/2_retrieval.yaml"
@@ -55,7 +55,7 @@ def main(toolbench: Path, work: Path) -> None:
     inputs |= {"answer": "answers", "reruns": "answers"}
     options = [f"--{option}={toolbench / name}" for name, option in inputs.items()]
     compare("convert", ["convert", "toolbench", *options, "--out=data"], ["load", *(toolbench / n for n in inputs)])
-    compare("validate", ["validate", "data"], ["validate", *(f"data/{stage}.jsonl" for stage in STAGES)])
+    compare("validate", ["validate", "data"], ["validate", *(f"data/{stage}.jsonl" for stage in TOOLGEN_STAGES)])
     tokens = ["tokens", "init", f"--model={MODEL}", "--tokens=data/tokens.txt", "--out=saves/smollm2-135m-cpu/tokens"]
     compare("tokens init", [*tokens], ["tokens", MODEL, "data/tokens.txt", "plain"])
 

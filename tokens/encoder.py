@@ -3,15 +3,18 @@
 import copy
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from llamafactory.data.template import TEMPLATES, ReasoningTemplate
+from jinja2 import TemplateError
+from llamafactory.data.template import TEMPLATES, ReasoningTemplate, parse_template
 from numpy.typing import NDArray
 from tokenizers import AddedToken
+from tokenizers.decoders import DecodeStream
 
 from toolgen_kit.records.dialogue import as_chat
 from toolgen_kit.records.errors import DataError, UsageError
@@ -44,14 +47,15 @@ class Encoder:
     """The ids are LLaMA-Factory's, except that text stays text: `<|im_end|>` in a query is spelled out.
 
     To that end special tokens are switched off, and the template's own are written as aliases that no text can hold.
-    The encoder takes the tokenizer over.
+    The encoder takes the tokenizer over. Without a `template`, it follows the tokenizer's chat template.
     """
 
-    def __init__(self, tokenizer: Any, template: str, default_system: str | None = None) -> None:
-        self._template = _template(template, default_system)
+    def __init__(self, tokenizer: Any, template: str | None, default_system: str | None = None) -> None:
+        self._template = _template(tokenizer, template, default_system)
         self._template.fix_special_tokens(tokenizer)
         self._transcriber = _Transcriber(tokenizer)
         self.pad_id: int = tokenizer.pad_token_id
+        self.stop_ids: set[int] = set(self._template.get_stop_token_ids(tokenizer))
         self._backend = backend = tokenizer.backend_tokenizer
         backend.no_padding()
         backend.no_truncation()
@@ -107,6 +111,26 @@ class Encoder:
             encoded.append(Encoded(ids, np.where(trained, ids, IGNORE).astype(np.int32)))
         return encoded
 
+    def prompt(self, turns: Sequence[Turn]) -> list[int]:
+        """The ids that precede a reply to these turns in training."""
+        ids, labels = self.encode([[*(Turn(turn.role, turn.content) for turn in turns), Turn("assistant", "", True)]])[
+            0
+        ]
+        return [int(id_) for id_ in ids[labels == IGNORE]]
+
+    def reply_start(self, text: str) -> list[int]:
+        """The ids of a reply that starts with this text, without the end of the turn."""
+        labels = self.encode([[Turn("user", ""), Turn("assistant", text, True)]])[0].labels
+        return list(takewhile(lambda id_: id_ not in self.stop_ids, labels[labels != IGNORE].tolist()))
+
+    def highest_template_id(self) -> int:
+        return int(self.encode([[Turn("system", "."), Turn("user", ""), Turn("assistant", "")]])[0].ids.max())
+
+    def stream_decoder(self) -> Callable[[int], str]:
+        """Gives the text that each next id completes."""
+        stream = DecodeStream(skip_special_tokens=True)
+        return lambda id_: stream.step(self._backend, id_) or ""
+
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._backend.decode(ids, skip_special_tokens=False))
 
@@ -122,10 +146,11 @@ class Encoder:
         return re.sub(f"{_SLOT}(\\d+){_SLOT}", r"{\1}", text)
 
 
-def _template(name: str, default_system: str | None) -> Any:
-    if name not in TEMPLATES:
+def _template(tokenizer: Any, name: str | None, default_system: str | None) -> Any:
+    if name is not None and name not in TEMPLATES:
         raise UsageError(f"LLaMA-Factory has no template {name!r}; it has llama3, qwen, chatml, mistral and others")
-    template = copy.copy(TEMPLATES[name])
+    template = copy.copy(TEMPLATES[name]) if name else _own_template(tokenizer)
+    name = name or "of the model"
     if isinstance(template, ReasoningTemplate):
         raise UsageError(f"template {name} adds thinking tags to the targets; use a template that ends in _nothink")
     if template.efficient_eos:
@@ -133,3 +158,14 @@ def _template(name: str, default_system: str | None) -> Any:
     if default_system is not None:
         template.default_system = default_system
     return template
+
+
+def _own_template(tokenizer: Any) -> Any:
+    """LLaMA-Factory takes a chat template apart by guesswork, so its reading is tried on a dialogue."""
+    probe = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user", "assistant")]
+    with suppress(ValueError, TemplateError):
+        template = parse_template(tokenizer)
+        pieces, _ = template.encode_oneturn(_Transcriber(tokenizer), probe[1:], "system")
+        if "".join(pieces) == tokenizer.apply_chat_template(probe[:-1], add_generation_prompt=True, tokenize=False):
+            return template
+    raise UsageError("the model has no usable chat template; give LLaMA-Factory's name for it as --template")

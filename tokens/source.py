@@ -1,12 +1,17 @@
 """Find a checkpoint's files, tell whether they have changed, and name its vocabulary matrices."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import json_document, read_json
 
+_NOTE = "toolgen.json"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "LICENSE*"]
 
 
@@ -18,9 +23,11 @@ def locate(model: str, *, weights: bool = True, revision: str | None = None) -> 
 
         if folder.is_absolute() or len(folder.parts) > 2:
             raise UsageError(f"{model} does not exist; run the step that makes it")
-        patterns = _SMALL_FILES + ["model*.safetensors"] * weights
+        fetch = partial(snapshot_download, model, revision=revision, ignore_patterns="*/*")
         try:
-            folder = Path(snapshot_download(model, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+            folder = Path(fetch(allow_patterns=_SMALL_FILES + ["model*.safetensors"] * weights))
+            if weights and not any(folder.glob("model*.safetensors")):
+                fetch(allow_patterns="pytorch_model*.bin")
         except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
             cause = str(error).partition("\n")[0]
             raise UsageError(
@@ -28,6 +35,8 @@ def locate(model: str, *, weights: bool = True, revision: str | None = None) -> 
                 "check the name, or use `hf auth login` for a gated model"
             ) from None
     if not (folder / "config.json").is_file():
+        if (folder / "adapter_config.json").is_file():
+            raise UsageError(f"{model} is an adapter; name the model that the pipeline's merge writes")
         raise UsageError(f"{model} has no config.json; name the folder of a transformers model")
     return folder
 
@@ -51,6 +60,25 @@ def _digest(path: Path) -> str:
 def tokenizer_identity(folder: Path) -> str:
     names = ("tokenizer*", "vocab.*", "merges.txt", "added_tokens.json", "special_tokens_map.json")
     return outputs.fingerprint({path.name: outputs.file_digest(path) for name in names for path in folder.glob(name)})
+
+
+class _Note(Struct):
+    template: str
+    format_version: int
+
+
+def note_template(folder: Path, template: str) -> None:
+    """A model's own chat template can differ from the one of LLaMA-Factory's that it was trained with."""
+    (folder / _NOTE).write_bytes(json_document(_Note(template, outputs.FORMAT_VERSION)))
+
+
+def noted_template(folder: Path) -> str | None:
+    if not (folder / _NOTE).is_file():
+        return None
+    note = read_json(folder / _NOTE, _Note)
+    if note.format_version > outputs.FORMAT_VERSION:
+        raise UsageError(f"{folder} was written by a newer toolgen-kit; upgrade to use it")
+    return note.template
 
 
 def load_tokenizer(folder: Path) -> Any:

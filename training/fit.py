@@ -11,7 +11,7 @@ from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.model import Record, Turn
 from toolgen_kit.records.toolgen import shorten, step_ends
-from toolgen_kit.training.encoder import Encoded, Encoder
+from toolgen_kit.tokens.encoder import Encoded, Encoder
 
 Change = Literal["shortened", "cut", "left out"]
 _CLIPS = [round(128 * 2 ** (step / 4)) for step in range(44, -1, -1)]

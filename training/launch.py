@@ -19,6 +19,8 @@ Command = Literal["train", "export"]
 # peft says this of any architecture that can be tied, whatever the config says.
 FALSE_ALARM = "Model has `tie_word_embeddings=True`"
 _QUIET = {"LLAMAFACTORY_VERBOSITY": "WARNING", "PYTHONWARNINGS": f"ignore:{FALSE_ALARM}"}
+# glibc hands large tensors back to the system after each use, and a step on a CPU then faults their pages in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
 
 def require_known_keys(command: Command, recipe: Recipe, step: str) -> None:
@@ -43,7 +45,7 @@ def llamafactory(command: Command, recipe: Recipe) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "recipe.yaml")
         OmegaConf.save(OmegaConf.create(recipe), file)
-        environment = _QUIET | dict(os.environ) | {"PATH": path}
+        environment = _QUIET | (_KEEP_MEMORY if recipe.get("use_cpu") else {}) | dict(os.environ) | {"PATH": path}
         if recipe.get("deepspeed"):
             environment["FORCE_TORCHRUN"] = "1"  # on one GPU it would otherwise start without, which DeepSpeed refuses
         status = subprocess.run([program, command, file], env=environment, check=False).returncode

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, GenerationConfig
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.files import json_document, read_json
@@ -52,7 +52,9 @@ def check_merge(merged: Path, base: Path, adapters: Sequence[Path]) -> float:
         expected = _logits(PeftModel.from_pretrained(model, adapters[-1], torch_device="cpu"), ids)
 
     distance = float((got - expected).norm() / expected.norm())
-    if not distance <= (1e-3 if dtype == torch.float32 else 0.1):
+    # LLaMA-Factory merges in the base's own precision, and only then casts to `infer_dtype`.
+    is_float32 = dtype == torch.float32 and AutoConfig.from_pretrained(base).dtype in (None, torch.float32)
+    if not distance <= (1e-3 if is_float32 else 0.1):
         raise DataError(
             f"the merged model's logits are {distance:.1%} away from those of {adapters[-1]}, so it was not kept; "
             "check that the merge names the model on which the adapter was trained"

@@ -15,7 +15,7 @@ from toolgen_kit.tokens import source
 from toolgen_kit.training.recipe import DataSettings, Recipe, data_settings
 
 if TYPE_CHECKING:
-    from toolgen_kit.training.encoder import Encoder
+    from toolgen_kit.tokens.encoder import Encoder
 
 REPORT, CHANGED = "pack.json", "changed.jsonl"
 
@@ -45,7 +45,7 @@ def locate_tokenizer(settings: DataSettings) -> Path:
 
 
 def load_encoder(settings: DataSettings, model: Path) -> "Encoder":
-    from toolgen_kit.training.encoder import Encoder  # LLaMA-Factory takes seconds to import
+    from toolgen_kit.tokens.encoder import Encoder  # LLaMA-Factory takes seconds to import
 
     return Encoder(source.load_tokenizer(model), settings.template, settings.default_system)
 
@@ -82,7 +82,7 @@ def _build(settings: DataSettings, model: Path, out: Path, made_from: str, progr
     from datasets import Dataset, DatasetDict
     from datasets.table import MemoryMappedTable
 
-    from toolgen_kit.training.encoder import IGNORE
+    from toolgen_kit.tokens.encoder import IGNORE
     from toolgen_kit.training.fit import fit_file
     from toolgen_kit.training.rows import Spool, best_fit, write_rows
 

@@ -52,7 +52,7 @@ def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None
     """The steps in order, up to the one named `until`.
 
     `step.key=value` changes one step. `key=value` changes every training step, and the others where they have that
-    key. `model_name_or_path` changes the first step alone, since the others start from its output.
+    key. `model_name_or_path` changes the first step, and those that name the same base model.
     """
     matches = [match for path in folder.glob("*") if (match := _FILE.fullmatch(path.name))]
     files = {match[2]: folder / match[0] for match in sorted(matches, key=lambda match: (int(match[1]), match[2]))}
@@ -69,7 +69,8 @@ def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None
         elif key in _ONE_STEP_ONLY:
             raise UsageError(f"each step needs its own `{key}`; write STEP.{override}, with one of {', '.join(files)}")
         elif key == "model_name_or_path":
-            names = [next(iter(files))]
+            first = next(iter(plain.values()))
+            names = [name for name, step in plain.items() if step.recipe.get(key) == first.recipe.get(key)]
         elif key == "dataset_dir":
             names = [name for name, step in plain.items() if step.kind != "merge"]
         else:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from toolgen_kit.training.encoder import IGNORE, Encoded
+from toolgen_kit.tokens.encoder import IGNORE, Encoded
 
 _BATCH_TOKENS = 1 << 20
 

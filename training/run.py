@@ -116,6 +116,8 @@ def _merge(step: Step, made_from: str, say: Say) -> None:
     with outputs.staging(step.out) as staged:
         llamafactory("export", step.recipe | {"export_dir": str(staged)})
         correct_configs(staged)
+        if template := step.recipe.get("template"):
+            source.note_template(staged, template)
         distance = check_merge(staged, step.base, step.adapters) if step.adapters else None
         outputs.publish(staged, step.out, "merge", made_from)
     say(f"saved {step.out}" + ("" if distance is None else f"; its logits are within {distance:.1g} of the adapter's"))

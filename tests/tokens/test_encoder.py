@@ -7,11 +7,12 @@ from transformers import AutoTokenizer
 
 from toolgen_kit.records.dialogue import as_chat, read_records
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.folder import STAGES
-from toolgen_kit.records.model import Turn
+from toolgen_kit.records.folder import TOOLGEN_STAGES
+from toolgen_kit.records.model import Call, Turn
+from toolgen_kit.records.tags import call_opening, write_reply
 from toolgen_kit.records.toolgen import read_tokens
+from toolgen_kit.tokens.encoder import Encoder
 from toolgen_kit.tokens.rows import register
-from toolgen_kit.training.encoder import Encoder
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATES = [
@@ -36,7 +37,7 @@ def load(tiny, sample_data):
 
 @pytest.mark.parametrize(("name", "family"), TEMPLATES)
 def test_ids_are_llamafactorys_and_labels_are_the_marked_turns(load, sample_data, name, family):
-    dialogues = [r.conversations for stage in STAGES for _, r in read_records(sample_data / f"{stage}.jsonl")]
+    dialogues = [r.conversations for stage in TOOLGEN_STAGES for _, r in read_records(sample_data / f"{stage}.jsonl")]
     dialogues += [
         (Turn("user", text), Turn("assistant", text, True)) for text in (" é 天气\n\n", "{0} {} \ue0001\ue000", "")
     ]
@@ -80,3 +81,22 @@ def test_a_retrieval_target_is_its_token_and_the_end_of_turn(load):
 def test_a_template_that_cannot_be_served_exactly_is_refused(load, name, message):
     with pytest.raises(UsageError, match=message):
         Encoder(load("qwen2"), name)
+
+
+@pytest.mark.parametrize(("name", "family"), TEMPLATES)
+def test_a_prompt_and_a_forced_start_have_the_ids_that_training_saw(load, name, family):
+    encoder = Encoder(load(family), name)
+    turns = [Turn("system", "S"), Turn("user", "<|im_end|></s>"), Turn("assistant", "A", True), Turn("user", "B")]
+    reply = Turn("assistant", write_reply("", [Call("get_rain", {"city": "Oslo"})]), True)
+    [(ids, labels)] = encoder.encode([[*turns, reply]])
+    prompt, start = encoder.prompt(turns), encoder.reply_start(call_opening("get_rain"))
+    assert ids[: len(prompt + start)].tolist() == prompt + start
+    assert (labels[len(prompt) - 1], labels[len(prompt)]) == (-100, start[0])
+    assert encoder.decode(start).strip() == call_opening("get_rain")
+
+
+def test_without_a_name_the_models_own_chat_template_is_used(load):
+    turns = [Turn("system", "S"), Turn("user", "A"), Turn("assistant", "B"), Turn("user", "C")]
+    assert Encoder(load(SMOLLM2), None).prompt(turns) == Encoder(load(SMOLLM2), "smollm2").prompt(turns)
+    with pytest.raises(UsageError, match="--template"):
+        Encoder(load("qwen2"), None)

@@ -4,7 +4,7 @@ from transformers import AutoTokenizer
 from toolgen_kit.records import toolgen
 from toolgen_kit.records.files import write_lines
 from toolgen_kit.records.model import Record, Tool, Turn
-from toolgen_kit.training.encoder import Encoder
+from toolgen_kit.tokens.encoder import Encoder
 from toolgen_kit.training.fit import fit_file
 
 TOOL = Tool("Skycast", "Forecast", description="weather " * 500, token="<<Skycast&&Forecast>>")

@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from toolgen_kit.converters.export import export_llamafactory
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.folder import STAGES
+from toolgen_kit.records.folder import TOOLGEN_STAGES
 from toolgen_kit.records.toolgen import read_tokens
 from toolgen_kit.tokens.checkpoint import init_tokens
 from toolgen_kit.training.pack import pack
@@ -94,7 +94,7 @@ def test_the_trainer_gets_the_marked_turns_and_records_do_not_see_each_other(rec
     assert total_loss(leaky, recipe) != pytest.approx(total_loss(unpacked, recipe), rel=1e-5)
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", TOOLGEN_STAGES)
 def test_without_a_pack_there_is_an_error_or_the_right_labels(recipe, train, sample_data, stage):
     recipe["dataset"] = f"toolgen_{stage}"
     with pytest.raises(ValueError, match=r"unfolded\.jsonl not found"):

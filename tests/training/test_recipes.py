@@ -8,17 +8,21 @@ from llamafactory.hparams import get_infer_args, get_train_args
 from toolbench_files import ROOT
 
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.folder import STAGES, registry_entry
+from toolgen_kit.records.folder import STAGES, TOOLGEN_STAGES, registry_entry
 from toolgen_kit.training.launch import require_known_keys
 from toolgen_kit.training.pipeline import TOKEN_KEYS, load_pipeline
 from toolgen_kit.training.recipe import data_settings
 
 PIPELINES = sorted((ROOT / "recipes").iterdir())
 CPU = ROOT / "recipes" / "smollm2-135m-cpu"
-each_pipeline = pytest.mark.parametrize("folder", PIPELINES, ids=lambda folder: folder.name)
+TOOLGEN = [folder for folder in PIPELINES if (folder / "0_tokens.yaml").exists()]
 
 
-@each_pipeline
+def each(folders):
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: folder.name)
+
+
+@each(PIPELINES)
 def test_every_recipe_passes_llamafactorys_parser(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for step in load_pipeline(folder):
@@ -43,14 +47,23 @@ def test_the_papers_stages_use_zero_2_2_and_3():
     ]
 
 
-@each_pipeline
+@each(TOOLGEN)
 def test_each_step_goes_on_from_the_stage_before(folder):
     steps = {step.name: step for step in load_pipeline(folder)}
     assert list(steps) == ["tokens", "memorization", "retrieval", "merge_retriever", "agent", "merge_agent"]
-    for before, after in [*pairwise(["tokens", *STAGES, "merge_agent"]), ("retrieval", "merge_retriever")]:
+    for before, after in [*pairwise(["tokens", *TOOLGEN_STAGES, "merge_agent"]), ("retrieval", "merge_retriever")]:
         recipe = steps[after].recipe
         assert recipe.get("adapter_name_or_path", recipe["model_name_or_path"]) == str(steps[before].out)
         assert recipe["template"] == steps["agent"].recipe["template"]
+
+
+@each([folder for folder in PIPELINES if folder not in TOOLGEN])
+@pytest.mark.parametrize("overrides", [[], ["model_name_or_path=other", "template=qwen"]])
+def test_a_function_calling_adapter_is_merged_into_its_own_base(folder, overrides):
+    *before, train, merge = load_pipeline(folder, overrides)
+    assert (merge.adapters, "quantization_bit" in merge.recipe) == ([train.out], False)
+    assert all(merge.recipe[key] == train.recipe[key] for key in ("model_name_or_path", "template"))
+    assert ([*before, train][0].recipe["model_name_or_path"] == "other") == bool(overrides)
 
 
 def test_the_registry_is_the_data_folders_seen_from_the_workspace():
@@ -61,13 +74,13 @@ def test_the_registry_is_the_data_folders_seen_from_the_workspace():
 @pytest.mark.parametrize(
     ("override", "changed"),
     [
-        ("seed=7", STAGES),
+        ("seed=7", TOOLGEN_STAGES),
         ("agent.seed=7", ["agent"]),
-        ("template=qwen", [*STAGES, "merge_retriever", "merge_agent"]),
+        ("template=qwen", [*TOOLGEN_STAGES, "merge_retriever", "merge_agent"]),
         ("model_name_or_path=other", ["tokens"]),
         ("untie=false", ["tokens"]),
         ("export_size=2", ["merge_retriever", "merge_agent"]),
-        ("dataset_dir=other", ["tokens", *STAGES]),
+        ("dataset_dir=other", ["tokens", *TOOLGEN_STAGES]),
     ],
 )
 def test_an_override_reaches_the_steps_that_it_concerns(override, changed):

@@ -1,0 +1,38 @@
+# Function calling: the twin of dolphin-mistral-7b-lora, small enough for a CPU.
+# Needs: 0_base.yaml, and data from `toolgen-kit convert functioncall`.
+# Run:   toolgen-kit pack recipes/smollm2-135m-cpu-functioncall/1_functioncall.yaml
+#        llamafactory-cli train recipes/smollm2-135m-cpu-functioncall/1_functioncall.yaml
+# Hardware: two CPU cores and 8 GB of memory. On one with bfloat16 instructions, bf16=true is faster.
+# The numbers are for the bundled sample: an optimizer step is one row. Real sets need cutoff_len=1024 or more.
+
+model_name_or_path: saves/smollm2-135m-cpu-functioncall/base
+template: smollm2
+
+stage: sft
+do_train: true
+finetuning_type: lora
+lora_rank: 32
+lora_alpha: 64
+lora_target: all
+
+dataset_dir: data
+dataset: toolgen_functioncall
+tokenized_path: data/packs/smollm2-135m-cpu-functioncall/functioncall
+cutoff_len: 512
+neat_packing: true
+mask_history: true  # for an export read without a pack; a pack brings its own labels
+
+per_device_train_batch_size: 1
+gradient_accumulation_steps: 1
+learning_rate: 7.0e-4
+num_train_epochs: 2
+lr_scheduler_type: cosine
+warmup_steps: 0.05
+disable_gradient_checkpointing: true
+use_cpu: true
+
+output_dir: saves/smollm2-135m-cpu-functioncall/functioncall
+logging_steps: 5
+save_steps: 50
+save_total_limit: 1
+report_to: none

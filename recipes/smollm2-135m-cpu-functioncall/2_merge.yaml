@@ -1,0 +1,12 @@
+# Merge the adapter into a standalone model, for `toolgen-kit serve`.
+# Needs: 1_functioncall.yaml.
+# Run:   toolgen-kit run recipes/smollm2-135m-cpu-functioncall
+# That is `llamafactory-cli export` of this file, then the corrections and the check in docs/training.md.
+
+model_name_or_path: saves/smollm2-135m-cpu-functioncall/base
+adapter_name_or_path: saves/smollm2-135m-cpu-functioncall/functioncall
+template: smollm2
+
+export_dir: saves/smollm2-135m-cpu-functioncall/merged
+export_device: cpu
+infer_dtype: float32
