@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SAMPLE := examples/sample
+CALLER := saves/smollm2-135m-cpu-functioncall/merged
 
-.PHONY: setup demo test lint
+.PHONY: setup demo demo-functioncall test lint
 
 setup: .venv/installed
 
@@ -11,11 +12,11 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[train,dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[serve,dev]'
 	touch $@
 
-# The demo has a workspace of its own, so it never touches your data/ or saves/.
-demo: export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Each demo has a workspace of its own, so it never touches your data/ or saves/.
+demo demo-functioncall: export PATH := $(CURDIR)/$(BIN):$(PATH)
 demo: setup
 	mkdir -p build/demo
 	cp -R examples recipes build/demo
@@ -23,6 +24,15 @@ demo: setup
 	cd build/demo && toolgen-kit validate data
 	cd build/demo && toolgen-kit run recipes/smollm2-135m-cpu
 	cd build/demo && python examples/score_sample.py
+
+demo-functioncall: setup
+	mkdir -p build/$@
+	cp -R examples recipes build/$@
+	cd build/$@ && toolgen-kit convert functioncall examples/functioncall-sample --held-out 0.15 --out data
+	cd build/$@ && toolgen-kit validate data
+	cd build/$@ && toolgen-kit run recipes/smollm2-135m-cpu-functioncall
+	cd build/$@ && toolgen-kit eval functioncall --model $(CALLER) --data data --scenarios
+	@echo "Serve it with: $(BIN)/toolgen-kit serve --model build/$@/$(CALLER)"
 
 test: lint
 	$(BIN)/pytest
@@ -33,4 +43,4 @@ lint: setup
 	$(BIN)/ruff format --check .
 	mkdir -p build/types && ln -sfn ../.. build/types/toolgen_kit
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
-		$(addprefix -p toolgen_kit.,benchmarks cli converters examples records tokens training validate)
+		$(addprefix -p toolgen_kit.,benchmarks cli converters evaluation examples inference records tokens training validate)

@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from toolgen_kit.cli.display import Display, turn_spans
+from toolgen_kit.cli import models
+from toolgen_kit.cli.display import display, turn_spans
 from toolgen_kit.records.errors import DataError, UsageError
 
 app = typer.Typer(
@@ -24,10 +25,10 @@ convert = typer.Typer(help="Turn source files into a data folder.", no_args_is_h
 tokens = typer.Typer(help="Register tools as tokens of a model.", no_args_is_help=True)
 app.add_typer(convert, name="convert")
 app.add_typer(tokens, name="tokens")
-display = Display()
 
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that replace the recipe's.")]
-_TRAIN_EXTRA = {"datasets", "huggingface_hub", "llamafactory", "numpy", "omegaconf", "torch", "transformers"}
+_EXTRAS = dict.fromkeys(["jinja2", "llamafactory", "omegaconf", "torch", "transformers"], "train")
+_EXTRAS |= dict.fromkeys(["starlette", "uvicorn"], "serve")
 
 
 class Indexing(StrEnum):
@@ -77,6 +78,21 @@ def toolbench(
     display.report(report)
     records = ", ".join(f"{count:,} {stage}" for stage, count in report.records.items())
     display.say(f"Wrote {records} records and {report.tokens:,} tokens to {out}. Rejects are in rejected.jsonl.")
+
+
+@convert.command("functioncall")
+def convert_functioncall(
+    paths: Annotated[list[Path], Argument(help="Files, folders, or names of datasets on the Hub.")],
+    out: Annotated[Path, Option(help="The data folder to write.")],
+    held_out: Annotated[float, Option(metavar="SHARE", help="Keep this share out of training, such as 0.05.")] = 0,
+) -> None:
+    """Convert glaive, ShareGPT and OpenAI conversations, and ToolBench's trajectories, to <functioncall> records."""
+    from toolgen_kit.converters.functioncall.convert import convert_functioncall
+
+    report = convert_functioncall(paths, out=out, held_out=held_out, progress=display.progress)
+    display.report(report)
+    held = f", and {report.held_out:,} held out," if held_out else ""
+    display.say(f"Wrote {report.records['functioncall']:,} records{held} to {out}. Rejects are in rejected.jsonl.")
 
 
 @app.command()
@@ -181,16 +197,23 @@ def export(
     display.say(f"Wrote {rows} rows to {out or data}. Train them with `mask_history: true`.")
 
 
+app.command()(models.serve)
+app.add_typer(models.evaluate, name="eval")
+
+
 def main() -> None:
     """Exit with 1 if the data has faults and 2 if the call is wrong, and show no traceback for either."""
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     os.environ.setdefault("LLAMAFACTORY_VERBOSITY", "WARNING")
     try:
         app()
     except ModuleNotFoundError as error:
-        if error.name not in _TRAIN_EXTRA:
+        if error.name not in _EXTRAS:
             raise
-        display.error(f"error: this command needs {error.name}; install toolgen-kit with its `train` extra")
+        display.error(
+            f"error: this command needs {error.name}; install toolgen-kit with its `{_EXTRAS[error.name]}` extra"
+        )
         sys.exit(2)
     except (DataError, UsageError, OSError) as error:
         display.error(f"error: {error}")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from toolgen_kit.converters.data_folder import Report
+    from toolgen_kit.evaluation.functioncall import Scores
     from toolgen_kit.records.model import Record
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -58,6 +59,18 @@ class Display:
         for unit, tally in report.inputs.items():
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.rejected.items())
             self.say(f"{unit:<16}{tally.read:>10,}{tally.converted:>11,}  {reasons or 0}")
+
+    def scores(self, sets: dict[str, "Scores"]) -> None:
+        width = max(map(len, sets))
+        heads = ("need a call", "well-formed", "right function", "right arguments", "need none", "rightly not calling")
+        self.say("  ".join(["set".ljust(width), *heads]), "bold")
+        for name, scores in sets.items():
+            values = (getattr(scores, field) for field in scores.__struct_fields__[: len(heads)])
+            cells = ("-" if v is None else f"{v:.1%}" if isinstance(v, float) else f"{v:,}" for v in values)
+            self.say("  ".join([name.ljust(width), *map(str.rjust, cells, map(len, heads))]))
+
+
+display = Display()
 
 
 def turn_spans(record: "Record") -> list[tuple[str, bool]]:

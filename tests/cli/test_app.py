@@ -29,6 +29,9 @@ def test_the_data_commands_need_no_torch(tmp_path):
     status, text = kit(*CONVERT, tmp_path / "data")
     assert (status, "Wrote 25 memorization, 13 agent records and 26 tokens" in text) == (0, True)
     assert kit("validate", tmp_path / "data") == (0, "Checked 38 records in 6 files. Faults: 0.\n")
+    conversations = tmp_path / "examples/functioncall-sample"
+    assert "Wrote 90 records to" in kit("convert", "functioncall", conversations, "--out", tmp_path / "calls")[1]
+    assert kit("validate", tmp_path / "calls") == (0, "Checked 90 records in 4 files. Faults: 0.\n")
     assert kit("export", tmp_path / "data", "--for", "llamafactory")[1].startswith("Wrote 25 memorization, 74 agent")
     assert (
         "assistant: ⟦<<Coinwise&&Loan Payment>>⟧" in kit("show", tmp_path / "data/memorization.jsonl", "--line", 2)[1]
@@ -45,6 +48,13 @@ def test_the_data_commands_need_no_torch(tmp_path):
         ([*CONVERT, "bad.jsonl"], 2, "is a file"),
         (["export", ".", "--for", "llamafactory"], 2, "has no records"),
         (["pack", "recipe.yaml"], 2, "`train` extra"),
+        (["convert", "functioncall", "bad.jsonl", "--out", "data"], 1, "bad.jsonl:1: not a conversation"),
+        (["convert", "functioncall", "absent/rows.json", "--out", "data"], 2, "does not exist"),
+        (["serve"], 2, "give --model DIR, or --backend URL"),
+        (["serve", "--model", "m", "--host", "0.0.0.0"], 2, "give an --api-key"),
+        (["serve", "--backend", "localhost:8000", "--port", "0"], 2, "is not a URL"),
+        (["eval", "functioncall", "--model", "m", "--data", "."], 2, "--held-out"),
+        (["eval", "functioncall", "--model", "m", "--bfcl", "bad.jsonl"], 2, "keep BFCL's answers"),
     ],
 )
 def test_mistakes_get_a_message_and_their_exit_status(tmp_path, arguments, status, message):
@@ -81,8 +91,10 @@ def test_new_keeps_a_recipe_that_was_edited(tmp_path):
 def test_the_wheel_holds_all_code_recipes_schemas_and_the_sample(tmp_path):
     clutter = shutil.ignore_patterns(".*", "build", "dist", "data", "saves", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=clutter)
-    folders = ("cli", "converters", "examples", "recipes", "records", "tokens", "training", "validate")
-    expected = {path.relative_to(source) for name in folders for path in (source / name).rglob("*") if path.is_file()}
+    folders = "cli converters evaluation examples inference recipes records tokens training validate"
+    expected = {
+        path.relative_to(source) for name in folders.split() for path in (source / name).rglob("*") if path.is_file()
+    }
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True
     )

@@ -1,0 +1,120 @@
+"""Cases from the single-turn files of the Berkeley Function Calling Leaderboard."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from toolgen_kit.evaluation.cases import Case, Expected
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import decode, find_files, read_items
+from toolgen_kit.records.functions import Listing
+from toolgen_kit.records.model import Function
+from toolgen_kit.records.openai import Chat, ChatMessage, write_chat
+
+T = TypeVar("T")
+Accepted = dict[str, dict[str, list[Any]]]
+"""A function's name, and for each parameter the values that are right. `""` among them lets it be left out."""
+
+_ANSWERS = "possible_answer"
+_OTHER_KINDS = re.compile(r"multi_turn|java|_relevance|memory|web_search|format_sensitivity|exec_|_rest|_sql|chatable")
+_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
+_IGNORED = re.compile(r"[ ,./_*^-]")
+
+
+class _Question(Struct):
+    id: str
+    question: Annotated[list[list[ChatMessage]], Meta(min_length=1, max_length=1)]
+    function: list[Listing]
+
+
+class _Answer(Struct):
+    id: str
+    ground_truth: list[Accepted]
+
+
+def bfcl_files(root: Path) -> list[Path]:
+    """The question files under `root` that can be scored from one reply."""
+    found = [path for path in find_files(root) if path == root or path.parent == root]
+    usable = [path for path in found if path.parent.name != _ANSWERS and not _OTHER_KINDS.search(path.stem)]
+    if not usable:
+        raise UsageError(f"{root} has none of BFCL's simple_python, multiple, parallel or irrelevance questions")
+    return usable
+
+
+def bfcl_cases(path: Path) -> Iterator[Case]:
+    needs_call, beside = "irrelevance" not in path.stem, path.parent / _ANSWERS / path.name
+    if needs_call and not beside.is_file():
+        raise UsageError(f"{beside} does not exist; keep BFCL's answers beside its questions")
+    answers = {answer.id: answer.ground_truth for answer in _rows(beside, _Answer)} if needs_call else {}
+    for row in _rows(path, _Question):
+        if needs_call and not answers.get(row.id):
+            raise DataError(f"{row.id} has no answer; take questions and answers from one release", beside)
+        functions = tuple(_as_openai(listing.unwrap()) for listing in row.function)
+        request = write_chat(replace(Chat(row.question[0]).conversation(), functions=functions))
+        yield Case(row.id, request, expected_calls(answers.get(row.id, []), functions))
+
+
+def expected_calls(calls: list[Accepted], functions: tuple[Function, ...]) -> tuple[Expected, ...]:
+    schemas = {function.name: function.parameters or {} for function in functions}
+    named = ((_name(name), accepted) for call in calls for name, accepted in call.items())
+    return tuple(Expected(name, partial(_accepts, accepted, schemas.get(name, {}))) for name, accepted in named)
+
+
+def _rows(path: Path, shape: type[T]) -> Iterator[T]:
+    for line, text in read_items(path):
+        try:
+            yield decode(text, shape)
+        except DataError as error:
+            raise DataError(error.problem, path, line) from None
+
+
+def _name(name: str) -> str:
+    """OpenAI allows no dot in a name, so BFCL sends an underscore too."""
+    return name.replace(".", "_")
+
+
+def _as_openai(function: Function) -> Function:
+    return Function(_name(function.name), function.description, _json_schema(function.parameters))
+
+
+def _json_schema(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    schema = dict(schema)
+    if schema.get("type") == "any":
+        del schema["type"]
+    elif isinstance(schema.get("type"), str):
+        schema["type"] = _TYPES.get(schema["type"], schema["type"])
+    if "items" in schema:
+        schema["items"] = _json_schema(schema["items"])
+    if "properties" in schema:
+        schema["properties"] = {name: _json_schema(inner) for name, inner in schema["properties"].items()}
+    return schema
+
+
+def _accepts(accepted: dict[str, list[Any]], schema: dict[str, Any], arguments: dict[str, Any]) -> bool:
+    floats = (schema.get("properties", {}).get(name, {}) for name, v in arguments.items() if isinstance(v, float))
+    if any(declared.get("type") == "integer" for declared in floats):  # to BFCL, 5.0 is no integer
+        return False
+    return all(name in arguments for name in schema.get("required", ())) and _matches(accepted, arguments)
+
+
+def _matches(right: Any, value: Any) -> bool:
+    if isinstance(right, dict) and isinstance(value, dict):
+        options = {key: item if isinstance(item, list) else [item] for key, item in right.items()}
+        given = all(any(_matches(option, item) for option in options.get(key, ())) for key, item in value.items())
+        return given and all("" in options[key] for key in options.keys() - value.keys())
+    if isinstance(right, list) and isinstance(value, list):
+        return len(right) == len(value) and all(map(_matches, right, value))
+    if isinstance(right, str) and isinstance(value, str):
+        return _plain(right) == _plain(value)
+    return bool(right == value) and isinstance(right, bool) == isinstance(value, bool)
+
+
+def _plain(text: str) -> str:
+    return _IGNORED.sub("", text).lower().replace("'", '"')

@@ -1,0 +1,40 @@
+"""Cases from records: each trained reply, asked for after its own history."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from toolgen_kit.evaluation.cases import Case, Expected
+from toolgen_kit.records.dialogue import read_records
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.folder import HELD_OUT
+from toolgen_kit.records.functioncall import read_turns
+from toolgen_kit.records.openai import write_chat
+
+
+def held_out_cases(path: Path) -> Iterator[Case]:
+    """From a file of records, or a data folder's held-out ones. One that lists no functions is skipped."""
+    if path.is_dir() and not (path := path / HELD_OUT).is_file():
+        raise UsageError(f"{path} does not exist; make it with `convert functioncall --held-out 0.05`")
+    for line, record in read_records(path):
+        try:
+            conversation = read_turns(record.conversations)
+        except DataError as error:
+            raise DataError(error.problem, path, line) from None
+        for at, message in enumerate(conversation.messages if conversation.functions else ()):
+            if message.loss:
+                request = write_chat(replace(conversation, messages=conversation.messages[:at]))
+                calls = tuple(Expected(call.name, partial(_same, call.arguments)) for call in message.calls)
+                yield Case(f"{path.name}:{line} message {at + 1}", request, calls)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Equal as JSON: 1 is 1.0, but not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)

@@ -1,0 +1,63 @@
+"""Generate with a model in this process, from the ids that `pack` would have made of the same turns."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+import torch
+from msgspec.structs import replace
+from transformers import AutoModelForCausalLM
+
+from toolgen_kit.inference.decoding import Decoder
+from toolgen_kit.inference.engine import ApiError, Ending, Job, Usage, safe_end
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.tags import OPEN
+from toolgen_kit.tokens import source
+from toolgen_kit.tokens.encoder import Encoder
+
+
+class LocalModel:
+    """A model's folder or Hub name. It runs on the GPUs if there are any.
+
+    The template is the one that `run` noted at the merge, or else the model's own chat template.
+    """
+
+    slots = 1
+
+    def __init__(self, model: str | Path, template: str | None = None) -> None:
+        folder = source.locate(str(model))
+        self.name = Path(model).resolve().name
+        self.encoder = Encoder(source.load_tokenizer(folder), template or source.noted_template(folder))
+        devices = "auto" if torch.cuda.is_available() else None
+        try:
+            weights = AutoModelForCausalLM.from_pretrained(folder, device_map=devices, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{model} cannot be loaded: {error}") from None
+        if self.encoder.highest_template_id() >= weights.get_input_embeddings().num_embeddings:
+            raise UsageError(f"the template has tokens that {model} lacks; use the one that it was trained with")
+        ends = weights.generation_config.eos_token_id
+        self._ends = self.encoder.stop_ids | set(ends if isinstance(ends, list) else [ends])
+        self._context: int = weights.config.max_position_embeddings
+        self._decoder = Decoder(weights)
+
+    def generate(self, job: Job) -> Generator[str | Ending]:
+        prompt = self.encoder.prompt(job.turns)
+        if (room := self._context - len(prompt)) < 1:
+            message = f"the messages and tools take {len(prompt):,} tokens, and the model reads {self._context:,}"
+            raise ApiError(400, message, "context_length_exceeded", "messages")
+        sampling = replace(job.sampling, max_tokens=min(job.sampling.max_tokens, room))
+        openings = [self.encoder.reply_start(opening) for opening in job.openings]
+        not_first = [] if job.may_call else self.encoder.reply_start(OPEN)[:1]
+
+        decode, held, count, ended = self.encoder.stream_decoder(), "", 0, False
+        for token in self._decoder.sample(prompt, sampling, openings, not_first):
+            count += 1
+            if ended := token in self._ends:
+                break
+            held += decode(token)
+            clear, ended = safe_end(held, sampling.stop)
+            yield held[:clear]
+            held = "" if ended else held[clear:]
+            if ended:
+                break
+        yield held
+        yield Ending(not ended, Usage(len(prompt), count, len(prompt) + count))

@@ -1,0 +1,106 @@
+"""A request for a chat completion, and the job that it is for an engine."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from toolgen_kit.inference.engine import ApiError, Job, Sampling
+from toolgen_kit.records.dialogue import as_chat
+from toolgen_kit.records.functioncall import write_turns
+from toolgen_kit.records.functions import Listing
+from toolgen_kit.records.model import Function, Turn
+from toolgen_kit.records.openai import Chat
+from toolgen_kit.records.tags import call_opening
+
+MAX_TOKENS = 2048
+"""The length of a reply, unless the request gives another."""
+_Count = Annotated[int, Meta(ge=1)]
+_Penalty = Annotated[float, Meta(ge=-2, le=2)]
+_Stop = Annotated[str, Meta(max_length=256)]
+
+
+class _StreamOptions(Struct):
+    include_usage: bool | None = None
+
+
+class Request(Chat):
+    """Other fields, `model` among them, are accepted and have no effect."""
+
+    tool_choice: Literal["auto", "none", "required"] | Listing | None = None
+    function_call: Literal["auto", "none"] | Listing | None = None
+    parallel_tool_calls: bool | None = None
+    stream: bool | None = None
+    stream_options: _StreamOptions | None = None
+    max_tokens: _Count | None = None
+    max_completion_tokens: _Count | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    stop: _Stop | Annotated[list[_Stop], Meta(max_length=16)] | None = None
+    frequency_penalty: _Penalty | None = None
+    presence_penalty: _Penalty | None = None
+    n: _Count | None = None
+    logprobs: bool | None = None
+    logit_bias: dict[str, float] | None = None
+    response_format: dict[str, Any] | None = None
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether the answer has one `function_call` in the place of `tool_calls`."""
+        return bool(self.functions) and not self.tools
+
+    def plan(self) -> tuple[Job, set[str]]:
+        """The job, and the names of the functions that its reply may call."""
+        self._require_supported()
+        conversation = self.conversation()
+        choice = self.tool_choice or self.function_call or "auto"
+        offered = self._offered(conversation.functions, choice)
+        openings = () if choice in ("auto", "none") else tuple(call_opening(function.name) for function in offered)
+        turns = _alternating(write_turns(replace(conversation, functions=offered)))
+        job = Job(turns, self._sampling(), openings, bool(offered), bool(self.stream))
+        return job, {function.name for function in offered}
+
+    def _require_supported(self) -> None:
+        """To ignore one of these would give an answer of another kind than the one asked for."""
+        asked = {
+            "n": (self.n or 1) > 1,
+            "logprobs": self.logprobs,
+            "logit_bias": self.logit_bias,
+            "response_format": (self.response_format or {}).get("type", "text") != "text",
+        }
+        for name in filter(asked.get, asked):
+            raise ApiError(400, f"this server does not support `{name}`; leave it out", "unsupported_parameter", name)
+        if not self.messages:
+            raise ApiError(400, "`messages` is empty", "empty_array", "messages")
+
+    def _offered(self, functions: tuple[Function, ...], choice: str | Listing) -> tuple[Function, ...]:
+        if choice in ("auto", "none"):
+            return functions if choice == "auto" else ()
+        if isinstance(choice, Listing):
+            functions = tuple(function for function in functions if function.name == choice.unwrap().name)
+        if not functions:
+            param = "tool_choice" if self.tool_choice else "function_call"
+            raise ApiError(400, f"`{param}` asks for a function that the request does not list", param=param)
+        return functions
+
+    def _sampling(self) -> Sampling:
+        return Sampling(
+            self.max_completion_tokens or self.max_tokens or MAX_TOKENS,
+            self.temperature or 0.0,
+            1.0 if self.top_p is None else self.top_p,
+            self.seed,
+            tuple(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or ())),
+            self.frequency_penalty or 0.0,
+            self.presence_penalty or 0.0,
+        )
+
+
+def _alternating(turns: list[Turn]) -> list[Turn]:
+    """OpenAI lets the assistant speak first or last. Templates do not, so an empty user turn stands in."""
+    system, *rest = turns
+    if not rest or rest[0].role == "assistant":
+        rest.insert(0, Turn("user", ""))
+    if rest[-1].role == "assistant":
+        rest.append(Turn("user", ""))
+    return [system, *as_chat([*rest, Turn("assistant", "")])[1][:-1]]

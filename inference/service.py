@@ -1,0 +1,79 @@
+"""Answer a request: have an engine write the reply, and part its prose from its calls."""
+
+from collections import deque
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from toolgen_kit.inference.engine import ApiError, Ending, Engine, Usage, safe_end
+from toolgen_kit.inference.request import Request
+from toolgen_kit.records.errors import DataError, MalformedCall
+from toolgen_kit.records.files import convert
+from toolgen_kit.records.model import Call
+from toolgen_kit.records.tags import TAG_STARTS, read_reply
+
+BAD_CALL = "bad_tool_call"
+"""The error code for a reply that no client could act on."""
+
+
+class Answer(Struct, frozen=True):
+    content: str
+    calls: tuple[Call, ...]
+    finish_reason: Literal["stop", "length", "tool_calls"]
+    usage: Usage | None
+
+
+def complete(engine: Engine, request: dict[str, Any]) -> Answer:
+    """The answer to the body of a request to `/v1/chat/completions`."""
+    answer = deque(respond(engine, convert(request, Request)), maxlen=1).pop()
+    assert isinstance(answer, Answer)
+    return answer
+
+
+def respond(engine: Engine, request: Request) -> Generator[str | Answer]:
+    """The prose as it comes, in pieces that may be empty, then the whole answer.
+
+    Nothing is passed on from a possible tag onwards, nor blanks that may turn out to stand at the end.
+    """
+    try:
+        job, offered = request.plan()
+    except (DataError, RecursionError) as error:
+        raise ApiError(400, str(error)) from None
+    sent, held, ending = "", "", Ending(True, None)
+    with closing(engine.generate(job)) as pieces:
+        for piece in pieces:
+            if isinstance(piece, Ending):
+                ending = piece
+                continue
+            held = held + piece if sent else (held + piece).lstrip()
+            clear = "" if job.openings else held[: safe_end(held, TAG_STARTS)[0]].rstrip()
+            sent, held = sent + clear, held[len(clear) :]
+            yield clear
+
+    clear_end, has_tag = safe_end(held, TAG_STARTS)
+    content, calls = sent, tuple[Call, ...]()
+    if not has_tag:
+        content += held.rstrip() if held[clear_end:] == "<" and not ending.cut_off else held[:clear_end].rstrip()
+    elif offered and not ending.cut_off:
+        content, calls = _read(sent + held, offered)
+    elif not (sent or ending.cut_off):
+        raise ApiError(502, "the model made a call although none was allowed", BAD_CALL)
+    if job.openings and not (calls or ending.cut_off):
+        raise ApiError(502, "the model did not make the call that was required", BAD_CALL)
+    if request.is_legacy or request.parallel_tool_calls is False:
+        calls = calls[:1]
+    yield content[len(sent) :]
+    yield Answer(content, calls, "tool_calls" if calls else "length" if ending.cut_off else "stop", ending.usage)
+
+
+def _read(text: str, offered: set[str]) -> tuple[str, tuple[Call, ...]]:
+    try:
+        content, calls = read_reply(text)
+    except MalformedCall as error:
+        raise ApiError(502, f"the model wrote a malformed call: {error}", BAD_CALL) from None
+    for call in calls:
+        if call.name not in offered:
+            raise ApiError(502, f"the model called {call.name!r}, which was not on offer", BAD_CALL)
+    return content, calls
