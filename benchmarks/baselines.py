@@ -1,6 +1,8 @@
-"""The usual ways to do what the kit does, for `prepare.py` to time: `baselines.py JOB ARGUMENT...`."""
+"""The usual ways to do what the kit does, for the benchmarks to time: `baselines.py JOB ARGUMENT...`."""
 
+import ast
 import json
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -54,7 +56,32 @@ def tokenize(recipe: str, cutoff_len: str) -> None:
     get_dataset(get_template_and_fix_tokenizer(tokenizer, data), model, data, training, "sft", tokenizer)
 
 
-JOBS: dict[str, Callable[..., None]] = {"load": load, "validate": validate, "tokens": tokens, "tokenize": tokenize}
+def glaive(file: str, out: str) -> None:
+    """The plain script: split at the markers, read each call as the published reader does, check it, drop repeats."""
+    from jsonschema import Draft202012Validator
+
+    seen = set()
+    with Path(out).open("w") as stream:
+        for row in json.loads(Path(file).read_bytes()):
+            listed = map(json.loads, re.findall(r"^\{.*?^\}", row["system"], re.DOTALL | re.MULTILINE))
+            schemas = {function["name"]: function["parameters"] for function in listed}
+            parts = re.split(r"(USER|ASSISTANT|FUNCTION RESPONSE): ", row["chat"])[1:]
+            turns = [{"role": "system", "content": row["system"], "loss": False}]
+            for marker, text in zip(parts[::2], parts[1::2], strict=True):
+                text, loss = text.replace("<|endoftext|>", "").strip(), marker == "ASSISTANT"
+                if text.startswith("<functioncall>"):
+                    try:
+                        call = ast.literal_eval(text.removeprefix("<functioncall>").strip())
+                        loss = Draft202012Validator(schemas[call["name"]]).is_valid(json.loads(call["arguments"]))
+                    except (SyntaxError, ValueError, KeyError):
+                        loss = False
+                turns.append({"role": "assistant" if marker == "ASSISTANT" else "user", "content": text, "loss": loss})
+            if (line := json.dumps({"conversations": turns})) not in seen:
+                seen.add(line)
+                print(line, file=stream)
+
+
+JOBS: dict[str, Callable[..., None]] = {job.__name__: job for job in (load, validate, tokens, tokenize, glaive)}
 
 if __name__ == "__main__":
     JOBS[sys.argv[1]](*sys.argv[2:])

@@ -7,8 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from toolgen_kit.records import folder
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import JSON_SUFFIXES, PARQUET, find_files, without_nulls, write_lines
+
+_OUTPUTS = {folder.CATALOG, folder.HELD_OUT, folder.REGISTRY, folder.REJECTED, folder.REPORT}
+_OUTPUTS |= {name(stage) for stage in folder.STAGES for name in (folder.records_file, folder.unfolded_file)}
 
 
 class InputFile(Struct, frozen=True):
@@ -20,12 +24,10 @@ class InputFile(Struct, frozen=True):
 
 
 def input_files(roots: Sequence[Path], suffixes: Sequence[str], out: Path) -> list[InputFile]:
-    """A file that is reached twice is read once. A folder's search leaves out the output, if that lies inside it."""
+    """A file that is reached twice is read once."""
     files: dict[str, InputFile] = {}
     for root in roots:
-        found = find_files(root, suffixes)
-        if root.resolve() in out.resolve().parents:
-            found = [path for path in found if not path.resolve().is_relative_to(out.resolve())]
+        found = [path for path in find_files(root, suffixes) if path == root or not _is_output(path, out)]
         if not found:
             raise UsageError(f"{root} has no file that ends in {' or '.join(suffixes)}")
         root_name = root.resolve().name
@@ -35,6 +37,14 @@ def input_files(roots: Sequence[Path], suffixes: Sequence[str], out: Path) -> li
                 name = "/".join((root_name, *path.parts[len(root.parts) :]))
                 files[real] = InputFile(path, path.name if given else name, given)
     return list(files.values())
+
+
+def _is_output(path: Path, out: Path) -> bool:
+    """Of a data folder's own files, only another folder's records are input. Above all, held-out ones are not."""
+    if path.name == folder.records_file(folder.FUNCTIONCALL):
+        return path.parent.resolve() == out.resolve() and folder.is_data_folder(out)
+    homes = [above.parent for above in path.parents if above.name == "packs"] if "packs" in path.parts else []
+    return any(map(folder.is_data_folder, homes + [path.parent] * (path.name in _OUTPUTS)))
 
 
 def is_hub_name(path: Path) -> bool:

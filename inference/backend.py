@@ -43,9 +43,8 @@ class Backend:
         except ApiError as error:
             if error.status in (401, 403):  # its message may quote the backend's key, and the client's is not at fault
                 raise ApiError(502, "the backend refused this server's key") from None
-            raise ApiError(
-                error.status if error.status in (*_BAD_REQUEST, 429) else 502, str(error), error.code
-            ) from None
+            status = error.status if error.status in (*_BAD_REQUEST, 429) else 502
+            raise ApiError(status, str(error), error.code) from None
 
     def _forced(self, request: dict[str, Any], openings: tuple[str, ...]) -> tuple[str, Ending]:
         """Have the backend go on from the start of a call. One that refuses to is asked for the call in words."""

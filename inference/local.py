@@ -1,5 +1,6 @@
 """Generate with a model in this process, from the ids that `pack` would have made of the same turns."""
 
+import sys
 from collections.abc import Generator
 from pathlib import Path
 
@@ -34,9 +35,11 @@ class LocalModel:
             raise UsageError(f"{model} cannot be loaded: {error}") from None
         if self.encoder.highest_template_id() >= weights.get_input_embeddings().num_embeddings:
             raise UsageError(f"the template has tokens that {model} lacks; use the one that it was trained with")
+        if weights._is_stateful:
+            raise UsageError(f"{model} has recurrent layers; run it in another server, and use `serve --backend`")
         ends = weights.generation_config.eos_token_id
         self._ends = self.encoder.stop_ids | set(ends if isinstance(ends, list) else [ends])
-        self._context: int = weights.config.max_position_embeddings
+        self._context: int = getattr(weights.config.get_text_config(), "max_position_embeddings", sys.maxsize)
         self._decoder = Decoder(weights)
 
     def generate(self, job: Job) -> Generator[str | Ending]:

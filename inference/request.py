@@ -50,8 +50,12 @@ class Request(Chat):
         """Whether the answer has one `function_call` in the place of `tool_calls`."""
         return bool(self.functions) and not self.tools
 
-    def plan(self) -> tuple[Job, set[str]]:
-        """The job, and the names of the functions that its reply may call."""
+    @property
+    def takes_one_call(self) -> bool:
+        return self.is_legacy or self.parallel_tool_calls is False or isinstance(self.tool_choice, Listing)
+
+    def plan(self) -> tuple[Job, tuple[Function, ...]]:
+        """The job, and the functions that its reply may call."""
         self._require_supported()
         conversation = self.conversation()
         choice = self.tool_choice or self.function_call or "auto"
@@ -59,7 +63,7 @@ class Request(Chat):
         openings = () if choice in ("auto", "none") else tuple(call_opening(function.name) for function in offered)
         turns = _alternating(write_turns(replace(conversation, functions=offered)))
         job = Job(turns, self._sampling(), openings, bool(offered), bool(self.stream))
-        return job, {function.name for function in offered}
+        return job, offered
 
     def _require_supported(self) -> None:
         """To ignore one of these would give an answer of another kind than the one asked for."""

@@ -11,7 +11,8 @@ from toolgen_kit.inference.engine import ApiError, Ending, Engine, Usage, safe_e
 from toolgen_kit.inference.request import Request
 from toolgen_kit.records.errors import DataError, MalformedCall
 from toolgen_kit.records.files import convert
-from toolgen_kit.records.model import Call
+from toolgen_kit.records.functions import call_fault
+from toolgen_kit.records.model import Call, Function
 from toolgen_kit.records.tags import TAG_STARTS, read_reply
 
 BAD_CALL = "bad_tool_call"
@@ -62,18 +63,19 @@ def respond(engine: Engine, request: Request) -> Generator[str | Answer]:
         raise ApiError(502, "the model made a call although none was allowed", BAD_CALL)
     if job.openings and not (calls or ending.cut_off):
         raise ApiError(502, "the model did not make the call that was required", BAD_CALL)
-    if request.is_legacy or request.parallel_tool_calls is False:
+    if request.takes_one_call:
         calls = calls[:1]
     yield content[len(sent) :]
     yield Answer(content, calls, "tool_calls" if calls else "length" if ending.cut_off else "stop", ending.usage)
 
 
-def _read(text: str, offered: set[str]) -> tuple[str, tuple[Call, ...]]:
+def _read(text: str, offered: tuple[Function, ...]) -> tuple[str, tuple[Call, ...]]:
     try:
         content, calls = read_reply(text)
     except MalformedCall as error:
         raise ApiError(502, f"the model wrote a malformed call: {error}", BAD_CALL) from None
+    lenient = {function.name for function in offered if not function.strict}
     for call in calls:
-        if call.name not in offered:
-            raise ApiError(502, f"the model called {call.name!r}, which was not on offer", BAD_CALL)
+        if call.name not in lenient and (fault := call_fault(call, offered)):
+            raise ApiError(502, f"the model made a bad call ({fault[0]}: {fault[1]})", BAD_CALL)
     return content, calls

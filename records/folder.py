@@ -25,6 +25,13 @@ def stages_in(folder: Path) -> list[str]:
     return [stage for stage in STAGES if (folder / records_file(stage)).is_file()]
 
 
+def is_data_folder(path: Path) -> bool:
+    """A copy may have lost its hidden manifest."""
+    marks = (CATALOG, records_file(FUNCTIONCALL))
+    has_files = (path / REPORT).is_file() and any((path / name).is_file() for name in marks)
+    return has_files or outputs.read_manifest(path, "data") is not None
+
+
 def records_fingerprint(folder: Path) -> str:
     return outputs.fingerprint({name: outputs.file_digest(folder / records_file(name)) for name in stages_in(folder)})
 

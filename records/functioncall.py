@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-import msgspec
+from msgspec import to_builtins
+from msgspec.structs import replace
 
 from toolgen_kit.records import tags
 from toolgen_kit.records.functions import read_functions
@@ -21,7 +22,7 @@ _dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 def write_turns(conversation: Conversation) -> list[Turn]:
     """There is always a system turn, so that no chat template puts in one of its own."""
-    listed = "\n".join(_dumps(msgspec.to_builtins(function)) for function in conversation.functions)
+    listed = "\n".join(_dumps(to_builtins(replace(function, strict=False))) for function in conversation.functions)
     turns = [Turn("system", (conversation.system.strip() or SYSTEM_PROMPT) + (listed and FUNCTIONS + listed))]
     for role, run in groupby(join_replies(conversation.messages), lambda message: message.role):
         if role == "tool":

@@ -22,12 +22,13 @@ class Listing(Struct):
     name: str = ""
     description: str | None = None
     parameters: Any = None
+    strict: bool | None = None
     function: "Listing | None" = None
 
     def unwrap(self) -> Function:
         if self.function:
             return self.function.unwrap()
-        return Function(self.name, self.description or "", self.parameters or None)
+        return Function(self.name, self.description or "", self.parameters or None, bool(self.strict))
 
 
 def read_functions(listed: Any) -> tuple[Function, ...]:

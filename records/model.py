@@ -55,11 +55,15 @@ class Query(Struct, frozen=True):
 
 
 class Function(Struct, frozen=True, omit_defaults=True):
-    """A function on offer. `parameters` is a JSON Schema, or None if it takes no arguments."""
+    """A function on offer. `parameters` is a JSON Schema, or None if it takes no arguments.
+
+    With `strict`, the caller relies on getting no arguments that break the schema. The model is not told of it.
+    """
 
     name: str
     description: str = ""
     parameters: Any = None
+    strict: bool = False
 
 
 class Call(Struct, frozen=True):

@@ -53,7 +53,7 @@ class Validation:
                 yield fault
 
     def _file_faults(self, path: Path, tokens: set[str] | None) -> Iterator[DataError]:
-        stage = _STAGE_OF.get(path.name) if _is_data_folder(path.parent) else None
+        stage = _STAGE_OF.get(path.name) if folder.is_data_folder(path.parent) else None
         schema = _SCHEMAS.get(path.name, "record" if stage else "published-record")
         holds_records = path.name not in _SCHEMAS
         if holds_records and tokens is None and _STAGE_OF.get(path.name) != folder.FUNCTIONCALL:
@@ -77,25 +77,18 @@ class Validation:
             yield DataError("the file is empty; convert again, or remove it", path, 1)
 
 
-def _is_data_folder(path: Path) -> bool:
-    """A copy may have lost its hidden manifest."""
-    marks = (folder.CATALOG, folder.records_file(folder.FUNCTIONCALL))
-    has_files = (path / folder.REPORT).is_file() and any((path / name).is_file() for name in marks)
-    return has_files or outputs.read_manifest(path, "data") is not None
-
-
 def _targets(root: Path) -> list[Path]:
     """Files and data folders. In a data folder only its own files count: packs and sources may lie there too."""
     if root.suffix in (".yaml", ".yml"):
         raise UsageError(f"{root} is not a record file; `toolgen-kit pack` checks a recipe against its data")
-    if root.is_dir() and _is_data_folder(root):
+    if root.is_dir() and folder.is_data_folder(root):
         return [root, *(root / name for name in (*_STAGE_OF, *_SCHEMAS) if (root / name).is_file())]
     found = find_files(root)
     if not found:
         raise UsageError(f"{root} has no .json or .jsonl file")
     if found == [root]:
         return found
-    inner = set(filter(_is_data_folder, {path.parent for path in found}))
+    inner = set(filter(folder.is_data_folder, {path.parent for path in found}))
     loose = [path for path in found if inner.isdisjoint(path.parents)]
     return loose + [path for data in sorted(inner) for path in _targets(data)]
 

@@ -27,6 +27,7 @@ from toolgen_kit.records.model import Conversation, Record, Trajectory, Turn
 from toolgen_kit.records.openai import Chat
 
 _UNITS = ("conversations", "replies", "trajectories", "steps")
+_NULL = Raw(b"null")
 _READERS = {
     "chat": read_glaive,
     "messages": lambda text: decode(text, Chat).conversation(),
@@ -66,10 +67,8 @@ class _Wrapped(Struct):
 def _layout(text: str) -> str | None:
     """The key by which a row is known, or `toolbench`."""
     try:
-        fields = decode(text, dict[str, Raw])
-        key = next(
-            (key for key in ("answer_generation", *_READERS) if bytes(fields.get(key, b"null")) != b"null"), None
-        )
+        fields = [key for key, value in decode(text, dict[str, Raw]).items() if value != _NULL]
+        key = next((key for key in ("answer_generation", *_READERS) if key in fields), None)
         if key is None and fields:
             decode(text, dict[str, _Wrapped])
             return "toolbench"

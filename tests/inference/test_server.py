@@ -147,7 +147,16 @@ def test_a_backend_that_cannot_go_on_from_a_start_is_asked_and_checked(ask, back
 
 def test_one_call_only_where_parallel_calls_are_off(ask, backend):
     backend.say(f"{tag('Oslo')}\n{tag('Rome')}")
-    assert ask(parallel_tool_calls=False)[1] == weather("Oslo")
+    assert ask(parallel_tool_calls=False)[1] == ask(tool_choice=NAMED)[1] == weather("Oslo")
+
+
+def test_a_strict_function_has_the_same_prompt_and_never_gets_bad_arguments(ask, backend):
+    backend.say(tag(7), tag("Oslo"), tag(7))
+    strict = [{"type": "function", "function": WEATHER | {"strict": True}}, TOOLS[1]]
+    assert (ask()[1], ask(tools=strict)[1]) == (weather(7), weather("Oslo"))
+    assert backend.requests[0] == backend.requests[1]
+    with pytest.raises(openai.APIError, match="invalid arguments"):
+        ask(tools=strict)
 
 
 def test_the_older_functions_get_a_function_call(client, backend):

@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from toolbench_files import SAMPLE
 
+from toolgen_kit.converters.export import export_llamafactory
 from toolgen_kit.converters.functioncall.convert import convert_functioncall
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.errors import UsageError
@@ -66,7 +67,7 @@ def chat(*messages, tools=TOOLS):
 
 def test_every_layout_gives_the_same_record(convert, tmp_path):
     others = [
-        {"messages": LEGACY, "functions": [WEATHER, CLOCK]},
+        {"chat": None, "messages": LEGACY, "functions": [WEATHER, CLOCK]},
         {"conversations": SHAREGPT, "tools": json.dumps([WEATHER, CLOCK])},
         glaive(*GLAIVE["chat"].split("\n\n\n"), functions=[WEATHER, CLOCK, WEATHER]),
     ]
@@ -244,6 +245,14 @@ def test_no_request_is_both_trained_and_held_out(tmp_path):
     )
     assert (trained & held, len(trained | held), report.held_out) == (set(), 100, 2 * len(held))
     assert (10 < len(held) < 30, report.inputs["conversations"].read) == (True, 200)
+
+
+def test_a_data_folder_as_input_gives_its_training_records_alone(tmp_path):
+    first = convert_functioncall([CONVERSATIONS], out=tmp_path / "first", held_out=0.3)
+    export_llamafactory(tmp_path / "first", tmp_path / "first")
+    second = convert_functioncall([tmp_path / "first"], out=tmp_path / "second")
+    assert second.inputs["conversations"].read == second.records["functioncall"] == 90 - first.held_out < 90
+    assert len({(tmp_path / name / "functioncall.jsonl").read_bytes() for name in ("first", "second")}) == 1
 
 
 def test_toolgen_records_are_not_replaced(sample_data):
