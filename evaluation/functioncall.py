@@ -55,7 +55,7 @@ def load_cases(
     sets |= {path.stem: bfcl_cases(path) for root in bfcl for path in bfcl_files(root)}
     loaded = {name: _drawn(list(cases), limit) for name, cases in sets.items()}
     for name in (name for name, cases in loaded.items() if not cases):
-        raise DataError(f"{name} has no case; name records that list functions")
+        raise DataError(f"{name} has no case; check that it is not empty, and that its rows list functions")
     return loaded | ({SCENARIOS: list(scenario_cases())} if scenarios or not sets else {})
 
 

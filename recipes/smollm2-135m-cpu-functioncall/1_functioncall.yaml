@@ -25,7 +25,7 @@ mask_history: true  # for an export read without a pack; a pack brings its own l
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 1
 learning_rate: 7.0e-4
-num_train_epochs: 2
+num_train_epochs: 3
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 disable_gradient_checkpointing: true

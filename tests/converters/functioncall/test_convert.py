@@ -251,7 +251,7 @@ def test_a_data_folder_as_input_gives_its_training_records_alone(tmp_path):
     first = convert_functioncall([CONVERSATIONS], out=tmp_path / "first", held_out=0.3)
     export_llamafactory(tmp_path / "first", tmp_path / "first")
     second = convert_functioncall([tmp_path / "first"], out=tmp_path / "second")
-    assert second.inputs["conversations"].read == second.records["functioncall"] == 90 - first.held_out < 90
+    assert second.inputs["conversations"].read == second.records["functioncall"] == 124 - first.held_out < 124
     assert len({(tmp_path / name / "functioncall.jsonl").read_bytes() for name in ("first", "second")}) == 1
 
 
