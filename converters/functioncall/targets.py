@@ -57,7 +57,7 @@ def _require_prose(content: str) -> None:
     if tags.has_tag(content):
         raise Unusable("tag in a reply's text", "it would be read as a call")
     if other := _OTHER_FORMATS.search(content):
-        raise Unusable("call in another format", f"{other[0]} would be trained as prose")
+        raise Unusable("call in another format", f"{other[0].strip()} would be trained as prose")
     if looks_like_token(content):
         raise Unusable("reply reads as a tool token", content)
 
