@@ -17,7 +17,7 @@ from toolgen_kit.evaluation.held_out import held_out_cases
 from toolgen_kit.evaluation.scenarios import scenario_cases
 from toolgen_kit.inference.endpoint import Endpoint
 from toolgen_kit.inference.engine import ApiError, Engine
-from toolgen_kit.inference.service import BAD_CALL, complete
+from toolgen_kit.inference.service import BAD_CALL, Answer, complete
 from toolgen_kit.records.errors import DataError, MalformedCall
 from toolgen_kit.records.files import Progress, no_progress
 from toolgen_kit.records.model import Message
@@ -103,7 +103,7 @@ def _run(ask: Callable[[dict[str, Any]], Message], settings: dict[str, Any], cas
 
 def _ask_engine(engine: Engine, request: dict[str, Any]) -> Message:
     answer = complete(engine, request)
-    return _reply(Message("assistant", answer.content, answer.calls), answer.finish_reason)
+    return _reply(answer, answer.finish_reason)
 
 
 def _ask_endpoint(endpoint: Endpoint, request: dict[str, Any], pauses: Sequence[float] = _PAUSES) -> Message:
@@ -118,7 +118,7 @@ def _ask_endpoint(endpoint: Endpoint, request: dict[str, Any], pauses: Sequence[
     return _reply(choice.message.reply(), choice.finish_reason)
 
 
-def _reply(message: Message, finish_reason: str | None) -> Message:
+def _reply(message: Message | Answer, finish_reason: str | None) -> Message:
     """A call that ran into the length limit leaves an empty reply, and one that the server missed leaves its tag."""
     if not message.calls and (has_tag(message.content) or (finish_reason == "length" and not message.content)):
         raise MalformedCall("the call did not arrive as one")

@@ -37,8 +37,7 @@ class LocalModel:
             raise UsageError(f"the template has tokens that {model} lacks; use the one that it was trained with")
         if weights._is_stateful:
             raise UsageError(f"{model} has recurrent layers; run it in another server, and use `serve --backend`")
-        ends = weights.generation_config.eos_token_id
-        self._ends = self.encoder.stop_ids | set(ends if isinstance(ends, list) else [ends])
+        self._ends = self.encoder.stop_ids | set(source.stop_ids(weights.generation_config))
         self._context: int = getattr(weights.config.get_text_config(), "max_position_embeddings", sys.maxsize)
         self._decoder = Decoder(weights)
 

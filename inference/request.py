@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from toolgen_kit.inference.engine import ApiError, Job, Sampling
 from toolgen_kit.records.dialogue import as_chat
-from toolgen_kit.records.functioncall import write_turns
+from toolgen_kit.records.functioncall import join_replies, write_turns
 from toolgen_kit.records.functions import Listing
 from toolgen_kit.records.model import Function, Turn
 from toolgen_kit.records.openai import Chat
@@ -61,7 +61,8 @@ class Request(Chat):
         choice = self.tool_choice or self.function_call or "auto"
         offered = self._offered(conversation.functions, choice)
         openings = () if choice in ("auto", "none") else tuple(call_opening(function.name) for function in offered)
-        turns = _alternating(write_turns(replace(conversation, functions=offered)))
+        messages = tuple(join_replies(conversation.messages))
+        turns = _alternating(write_turns(replace(conversation, functions=offered, messages=messages)))
         job = Job(turns, self._sampling(), openings, bool(offered), bool(self.stream))
         return job, offered
 

@@ -108,10 +108,10 @@ def _array_items(stream: TextIO, path: Path) -> Iterator[tuple[int, str]]:
     if closed:
         at = buffer.index("]") + 1
     while not closed:
-        start = _skip_blanks(buffer, at)
+        start = skip_blanks(buffer, at)
         try:
             end = scan(buffer, start)[1]
-            after = _skip_blanks(buffer, end)
+            after = skip_blanks(buffer, end)
             if not buffer.startswith((",", "]"), after):
                 raise json.JSONDecodeError("Expecting ',' or ']'", buffer, after)
         except json.JSONDecodeError as error:
@@ -131,7 +131,7 @@ def _array_items(stream: TextIO, path: Path) -> Iterator[tuple[int, str]]:
         raise DataError("text follows the end of the JSON array; keep one array in a file", path, line)
 
 
-def _skip_blanks(text: str, at: int) -> int:
+def skip_blanks(text: str, at: int) -> int:
     return next(_NOT_BLANK.finditer(text, at)).start()
 
 

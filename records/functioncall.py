@@ -21,10 +21,10 @@ _dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def write_turns(conversation: Conversation) -> list[Turn]:
-    """There is always a system turn, so that no chat template puts in one of its own."""
+    """Takes messages from `join_replies`. A system turn comes first, so that no template puts in one of its own."""
     listed = "\n".join(_dumps(to_builtins(replace(function, strict=False))) for function in conversation.functions)
     turns = [Turn("system", (conversation.system.strip() or SYSTEM_PROMPT) + (listed and FUNCTIONS + listed))]
-    for role, run in groupby(join_replies(conversation.messages), lambda message: message.role):
+    for role, run in groupby(conversation.messages, lambda message: message.role):
         if role == "tool":
             turns.append(Turn("user", tags.write_results(message.content for message in run)))
         else:

@@ -42,13 +42,17 @@ def _manifest_path(folder: Path, kind: Kind) -> Path:
     return folder / f".toolgen-{kind}.json"
 
 
+def require_known_format(folder: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UsageError(f"{folder} was written by a newer toolgen-kit; upgrade to use it")
+
+
 def read_manifest(folder: Path, kind: Kind) -> Manifest | None:
     path = _manifest_path(folder, kind)
     if not path.is_file():
         return None
     manifest = read_json(path, Manifest)
-    if manifest.format_version > FORMAT_VERSION:
-        raise UsageError(f"{folder} was written by a newer toolgen-kit; upgrade to use it")
+    require_known_format(folder, manifest.format_version)
     if any(Path(name).is_absolute() or ".." in Path(name).parts for name in manifest.files):
         raise UsageError(f"{path} lists files outside its folder; remove it")
     return manifest

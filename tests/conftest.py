@@ -19,11 +19,20 @@ def sample_data(tmp_path):
     return out
 
 
+def real_files(variable, kind):
+    if not os.environ.get(variable):
+        pytest.skip(f"set {variable} to the real {kind} files; see docs/development.md")
+    return Path(os.environ[variable])
+
+
 @pytest.fixture(scope="session")
 def toolbench():
-    if not os.environ.get("TOOLBENCH_DIR"):
-        pytest.skip("set TOOLBENCH_DIR to the real ToolBench files; see docs/development.md")
-    return Path(os.environ["TOOLBENCH_DIR"])
+    return real_files("TOOLBENCH_DIR", "ToolBench")
+
+
+@pytest.fixture(scope="session")
+def functioncall_files():
+    return real_files("FUNCTIONCALL_DIR", "function-calling")
 
 
 @pytest.fixture(scope="session")
@@ -49,13 +58,6 @@ def tiny(tmp_path_factory):
         return out
 
     return make
-
-
-@pytest.fixture(scope="session")
-def functioncall_files():
-    if not os.environ.get("FUNCTIONCALL_DIR"):
-        pytest.skip("set FUNCTIONCALL_DIR to the real function-calling files; see docs/development.md")
-    return Path(os.environ["FUNCTIONCALL_DIR"])
 
 
 @pytest.fixture(scope="module")

@@ -76,8 +76,7 @@ def noted_template(folder: Path) -> str | None:
     if not (folder / _NOTE).is_file():
         return None
     note = read_json(folder / _NOTE, _Note)
-    if note.format_version > outputs.FORMAT_VERSION:
-        raise UsageError(f"{folder} was written by a newer toolgen-kit; upgrade to use it")
+    outputs.require_known_format(folder, note.format_version)
     return note.template
 
 
@@ -92,6 +91,12 @@ def load_tokenizer(folder: Path) -> Any:
     if not tokenizer.is_fast or tokenizer.backend_tokenizer.get_vocab_size(with_added_tokens=False) < 10:
         raise UsageError(f"{folder} has no usable tokenizer; copy the model's tokenizer.json there")
     return tokenizer
+
+
+def stop_ids(generation_config: Any) -> list[int]:
+    """transformers keeps them as one id, a list, or None."""
+    ids = generation_config.eos_token_id
+    return [id_ for id_ in (ids if isinstance(ids, list) else [ids]) if id_ is not None]
 
 
 def skeleton(folder: Path) -> Any:

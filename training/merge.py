@@ -26,9 +26,9 @@ def correct_configs(merged: Path) -> None:
 
     # A base model's list of stop tokens lacks the template's end of turn, so `generate` would run on.
     generation = GenerationConfig.from_pretrained(merged)
-    stops = generation.eos_token_id if isinstance(generation.eos_token_id, list) else [generation.eos_token_id]
+    stops = source.stop_ids(generation)
     if (end_of_turn := source.load_tokenizer(merged).eos_token_id) not in stops:
-        generation.eos_token_id = [end_of_turn, *(stop for stop in stops if stop is not None)]
+        generation.eos_token_id = [end_of_turn, *stops]
         generation.save_pretrained(merged)
 
 

@@ -8,14 +8,13 @@ from msgspec import Struct
 
 from toolgen_kit.converters.ledger import Unusable
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import decode
+from toolgen_kit.records.files import decode, skip_blanks
 from toolgen_kit.records.functions import read_functions
 from toolgen_kit.records.model import Conversation, Function, Message
 from toolgen_kit.records.tags import read_reply
 
 _END = "<|endoftext|>"
 _MARKER = re.compile(r"(USER|ASSISTANT|FUNCTION RESPONSE):")
-_BLANKS = re.compile(r"\s*")
 _STOCK_PROMPTS = (
     "You are a helpful assistant with access to the following functions. Use them if required -",
     "You are a helpful assistant, with no access to external functions.",
@@ -46,7 +45,7 @@ def _system(text: str) -> tuple[str, tuple[Function, ...]]:
         except (ValueError, RecursionError) as error:
             raise DataError(f"the functions in `system` are not JSON ({error}); mend them") from None
         listed.append(text[at:end])
-        at = next(_BLANKS.finditer(text, end)).end()
+        at = skip_blanks(text, end)
     return system, read_functions(f"[{','.join(listed)}]")
 
 
