@@ -3,7 +3,7 @@ BIN := .venv/bin
 SAMPLE := examples/sample
 CALLER := saves/smollm2-135m-cpu-functioncall/merged
 
-.PHONY: setup demo demo-functioncall test lint
+.PHONY: setup demo demo-functioncall test lint validate
 
 setup: .venv/installed
 
@@ -34,7 +34,17 @@ demo-functioncall: setup
 	cd build/$@ && toolgen-kit eval functioncall --model $(CALLER) --data data --scenarios
 	@echo "Serve it with: $(BIN)/toolgen-kit serve --model build/$@/$(CALLER)"
 
-test: lint
+# What FastChat's preprocessing needs in place of the kit's own packages. Only its tests put this on their path.
+.venv/fastchat: recipes/llama2-7b-fastchat/requirements.txt | setup
+	rm -rf $@
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --target $@ --constraint $< fschat transformers tokenizers huggingface-hub
+
+# The kit's own sample and recipes, checked as docs/validating.md has its users check theirs.
+validate: export PATH := $(CURDIR)/$(BIN):$(PATH)
+validate: setup
+	bash examples/validate_samples.sh build/validate
+
+test: lint validate .venv/fastchat
 	$(BIN)/pytest
 
 # mypy finds a package by its folder's name, so it is shown the checkout as toolgen_kit.
@@ -43,4 +53,4 @@ lint: setup
 	$(BIN)/ruff format --check .
 	mkdir -p build/types && ln -sfn ../.. build/types/toolgen_kit
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
-		$(addprefix -p toolgen_kit.,benchmarks cli converters evaluation examples inference records tokens training validate)
+		$(addprefix -p toolgen_kit.,benchmarks cli converters evaluation examples hub inference overview records tokens training validate)

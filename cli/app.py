@@ -1,17 +1,17 @@
 """The `toolgen-kit` command. Each subcommand imports its own work, so that the others start quickly."""
 
 import os
+import signal
 import sys
 from enum import StrEnum
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from toolgen_kit.cli import models
-from toolgen_kit.cli.display import display, turn_spans
+from toolgen_kit.cli import checking, models, sharing
+from toolgen_kit.cli.display import counted, display
 from toolgen_kit.records.errors import DataError, UsageError
 
 app = typer.Typer(
@@ -27,16 +27,13 @@ app.add_typer(convert, name="convert")
 app.add_typer(tokens, name="tokens")
 
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that replace the recipe's.")]
-_EXTRAS = dict.fromkeys(["jinja2", "llamafactory", "omegaconf", "torch", "transformers"], "train")
+Redact = Annotated[bool, Option("--redact-keys", help="Replace strings that look like API keys.")]
+_EXTRAS = dict.fromkeys(["llamafactory", "peft", "safetensors", "torch", "transformers"], "train")
 _EXTRAS |= dict.fromkeys(["starlette", "uvicorn"], "serve")
 
 
 class Indexing(StrEnum):
     atomic = "atomic"
-
-
-class Trainer(StrEnum):
-    llamafactory = "llamafactory"
 
 
 @app.command()
@@ -61,6 +58,7 @@ def toolbench(
     indexing: Annotated[Indexing, Option(help="How tools become tokens.")] = Indexing.atomic,
     system_prompt: Annotated[str | None, Option(help="The system turn of agent records.")] = None,
     give_ups: Annotated[bool, Option(help="Keep trajectories that end by giving up.")] = True,
+    redact_keys: Redact = False,
 ) -> None:
     """Convert ToolBench's files. Each path is a file or a folder, and can be repeated."""
     from toolgen_kit.converters.toolbench.convert import convert_toolbench
@@ -73,10 +71,11 @@ def toolbench(
         out=out,
         system_prompt=SYSTEM_PROMPT if system_prompt is None else system_prompt,
         keep_give_ups=give_ups,
+        redact_keys=redact_keys,
         progress=display.progress,
     )
     display.report(report)
-    records = ", ".join(f"{count:,} {stage}" for stage, count in report.records.items())
+    records = counted(report.records)
     display.say(f"Wrote {records} records and {report.tokens:,} tokens to {out}. Rejects are in rejected.jsonl.")
 
 
@@ -85,59 +84,15 @@ def convert_functioncall(
     paths: Annotated[list[Path], Argument(help="Files, folders, or names of datasets on the Hub.")],
     out: Annotated[Path, Option(help="The data folder to write.")],
     held_out: Annotated[float, Option(metavar="SHARE", help="Keep this share out of training, such as 0.05.")] = 0,
+    redact_keys: Redact = False,
 ) -> None:
     """Convert glaive, ShareGPT and OpenAI conversations, and ToolBench's trajectories, to <functioncall> records."""
     from toolgen_kit.converters.functioncall.convert import convert_functioncall
 
-    report = convert_functioncall(paths, out=out, held_out=held_out, progress=display.progress)
+    report = convert_functioncall(paths, out=out, held_out=held_out, redact_keys=redact_keys, progress=display.progress)
     display.report(report)
     held = f", and {report.held_out:,} held out," if held_out else ""
     display.say(f"Wrote {report.records['functioncall']:,} records{held} to {out}. Rejects are in rejected.jsonl.")
-
-
-@app.command()
-def validate(
-    paths: Annotated[list[Path], Argument(help="Record files or data folders.")],
-    tokens: Annotated[Path | None, Option(help="The token list, if not the tokens.txt beside each file.")] = None,
-) -> None:
-    """Check records: their schema, turn order, masks, tokens and arguments."""
-    from toolgen_kit.validate.check import Validation
-
-    validation, faults = Validation(paths, tokens, display.progress), 0
-    for fault in validation:
-        display.say(str(fault))
-        faults += 1
-    for path in validation.without_tokens:
-        display.say(f"{path}: its tokens were not checked; name their list with --tokens")
-    summary = f"Checked {validation.records:,} records in {validation.files:,} files. Faults: {faults:,}."
-    display.say(summary, "red" if faults else "green")
-    raise typer.Exit(1 if faults else 0)
-
-
-@app.command()
-def show(
-    file: Annotated[Path, Argument(help="A file of records.", exists=True, dir_okay=False)],
-    recipe: Annotated[Path | None, Option(help="Show the text as this recipe tokenizes and labels it.")] = None,
-    line: Annotated[int, Option(min=1, help="Start at this line.")] = 1,
-    limit: Annotated[int, Option(min=1, help="How many records.")] = 3,
-) -> None:
-    """Print records, with what is trained in double brackets."""
-    if recipe:
-        from toolgen_kit.training.preview import preview
-        from toolgen_kit.training.recipe import load_recipe
-
-        settings = load_recipe(recipe)
-        records = ((at, f" ({change})" if change else "", spans) for at, change, spans in preview(file, settings, line))
-    else:
-        from toolgen_kit.records.dialogue import read_records
-
-        records = ((at, "", turn_spans(record)) for at, record in read_records(file, line))
-    shown = list(islice(records, limit))
-    if not shown:
-        raise UsageError(f"{file} has no record at or after line {line}")
-    for at, note, spans in shown:
-        display.say(f"{file}:{at}{note}", "bold")
-        display.spans(spans)
 
 
 @tokens.command()
@@ -184,20 +139,16 @@ def run(
     run_pipeline(steps, lambda message: display.say(message, "bold"), display.progress)
 
 
-@app.command()
-def export(
-    data: Annotated[Path, Argument(help="A data folder.")],
-    trainer: Annotated[Trainer, Option("--for", help="Whose loader will read it.")],
-    out: Annotated[Path | None, Option(help="Where to write, if not into the data folder.")] = None,
-) -> None:
-    """Unfold records for a trainer's own loader: one row for each trained turn."""
-    from toolgen_kit.converters.export import export_llamafactory
-
-    rows = ", ".join(f"{count:,} {stage}" for stage, count in export_llamafactory(data, out or data).items())
-    display.say(f"Wrote {rows} rows to {out or data}. Train them with `mask_history: true`.")
-
-
-app.command()(models.serve)
+for command in (
+    checking.validate,
+    checking.schema,
+    checking.show,
+    sharing.export,
+    sharing.push,
+    sharing.pull,
+    models.serve,
+):
+    app.command()(command)
 app.add_typer(models.evaluate, name="eval")
 
 
@@ -206,6 +157,7 @@ def main() -> None:
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     os.environ.setdefault("LLAMAFACTORY_VERBOSITY", "WARNING")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-built files are cleared
     try:
         app()
     except ModuleNotFoundError as error:

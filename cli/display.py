@@ -1,7 +1,7 @@
 """What the commands print."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -10,9 +10,9 @@ from rich.text import Text
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from toolgen_kit.converters.data_folder import Report
     from toolgen_kit.evaluation.functioncall import Scores
     from toolgen_kit.records.model import Record
+    from toolgen_kit.records.report import Report
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -57,8 +57,9 @@ class Display:
     def report(self, report: "Report") -> None:
         self.say(f"{'input':<16}{'read':>10}{'converted':>11}  rejected", "bold")
         for unit, tally in report.inputs.items():
-            reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.rejected.items())
-            self.say(f"{unit:<16}{tally.read:>10,}{tally.converted:>11,}  {reasons or 0}")
+            self.say(f"{unit:<16}{tally.read:>10,}{tally.converted:>11,}  {counted(tally.rejected) or 0}")
+        if report.redacted_keys:
+            self.say(f"Redacted {report.redacted_keys:,} keys.")
 
     def scores(self, sets: dict[str, "Scores"]) -> None:
         width = max(map(len, sets))
@@ -71,6 +72,10 @@ class Display:
 
 
 display = Display()
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def turn_spans(record: "Record") -> list[tuple[str, bool]]:

@@ -30,12 +30,14 @@ def agent_records(
     opening = [Turn("system", system_prompt)] if system_prompt else []
     for trajectory in trajectories:
         call = cache(partial(bind, trajectory))
-        skip = not keep_give_ups and _gives_up(trajectory, call)
+        skip = ledger.repeats((trajectory.functions, [step.events for step in trajectory.steps]), trajectory.source)
+        if not keep_give_ups and _gives_up(trajectory, call):
+            skip = Unusable("gave up")
         dialogues: dict[tuple[Turn, ...], None] = {}
         for step in trajectory.steps:
             with ledger.rejecting("steps", step.source):
                 if skip:
-                    raise Unusable("gave up")
+                    raise skip
                 turns = (*opening, *_dialogue(step, call))
                 if turns in dialogues:
                     raise Unusable("duplicate")
@@ -44,7 +46,8 @@ def agent_records(
         if dialogues:
             ledger.keep("trajectories")
         else:
-            ledger.reject("trajectories", trajectory.source, "gave up" if skip else "no usable step")
+            fault = skip or Unusable("no usable step")
+            ledger.reject("trajectories", trajectory.source, fault.reason, fault.detail)
         yield from fold(dialogues)
 
 

@@ -4,27 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from toolgen_kit.converters.ledger import Ledger, Tally
+from toolgen_kit.converters.ledger import Ledger
 from toolgen_kit.records import folder, outputs
-from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.files import Progress, json_document, json_line, write_lines
 from toolgen_kit.records.model import Record, Tool
-from toolgen_kit.records.packs import retire_packs
-from toolgen_kit.records.toolgen import FINISH
-
-
-class Report(Struct, frozen=True, omit_defaults=True):
-    """`report.json`: what became of each kind of input, and the records of each stage."""
-
-    format_version: int
-    indexing: str
-    system_prompt: str
-    tokens: int
-    records: dict[str, int]
-    inputs: dict[str, Tally]
-    held_out: int = 0
+from toolgen_kit.records.report import Report, read_report
+from toolgen_kit.records.toolgen import FINISH, write_tokens
 
 
 class DataFolder:
@@ -38,7 +26,7 @@ class DataFolder:
     def write_catalog(self, tools: Sequence[Tool]) -> None:
         write_lines(self._staged / folder.CATALOG, tools)
         tokens = [tool.token for tool in (*tools, FINISH)]
-        (self._staged / folder.TOKENS).write_bytes("".join(f"{token}\n" for token in tokens).encode())
+        write_tokens(self._staged / folder.TOKENS, tokens)
         self._tokens = len(tokens)
 
     def write_stage(self, stage: str, records: Iterable[Record]) -> None:
@@ -60,27 +48,25 @@ class DataFolder:
         if self._held_out == 0:
             (self._staged / folder.HELD_OUT).unlink()
 
-    def finish(self, units: Sequence[str], *, indexing: str, system_prompt: str) -> Report:
+    def finish(
+        self, units: Sequence[str], *, indexing: str, system_prompt: str, redact_keys: bool, sources: Sequence[str] = ()
+    ) -> Report:
         self.ledger.close()
-        tallies = self.ledger.tallies(units)
-        report = Report(
-            outputs.FORMAT_VERSION, indexing, system_prompt, self._tokens, self._records, tallies, self._held_out
-        )
+        counts = self._tokens, self._records, self.ledger.tallies(units), self._held_out
+        report = Report(outputs.FORMAT_VERSION, indexing, system_prompt, *counts, sources=tuple(sources))
         (self._staged / folder.REPORT).write_bytes(json_document(report))
-        made_from = folder.records_fingerprint(self._staged)
-        outputs.require_free(self._staged, self._out, "data")
-        if made_from != folder.records_fingerprint(self._out):
-            retire_packs(self._out)
-            outputs.remove(self._out, "export")
-        outputs.publish(self._staged, self._out, "data", made_from)
-        folder.write_registry(self._out, self._records)
+        if redact_keys:
+            from toolgen_kit.records.keys import redact_files
+
+            redacted = redact_files(sorted(self._staged.iterdir()))
+            report = replace(read_report(self._staged), redacted_keys=redacted)
+            (self._staged / folder.REPORT).write_bytes(json_document(report))
+        folder.publish_data(self._staged, self._out)
         return report
 
 
 @contextmanager
 def data_folder(out: Path, progress: Progress, first_stage: str) -> Iterator[DataFolder]:
-    if (stages := folder.stages_in(out)) and first_stage not in stages:
-        raise UsageError(f"{out} holds {stages[0]} records, which this would remove; choose another folder")
-    folder.read_registry(out)  # a broken one stops the conversion before it starts, not after
+    folder.require_replaceable(out, [first_stage])
     with outputs.staging(out) as staged, (staged / folder.REJECTED).open("wb") as rejected:
         yield DataFolder(out, staged, Ledger(rejected, progress))

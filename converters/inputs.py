@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from toolgen_kit.records import folder
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.files import JSON_SUFFIXES, PARQUET, find_files, without_nulls, write_lines
+from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, without_nulls, write_lines
 
 _OUTPUTS = {folder.CATALOG, folder.HELD_OUT, folder.REGISTRY, folder.REJECTED, folder.REPORT}
 _OUTPUTS |= {name(stage) for stage in folder.STAGES for name in (folder.records_file, folder.unfolded_file)}
@@ -35,7 +35,7 @@ def input_files(roots: Sequence[Path], suffixes: Sequence[str], out: Path) -> li
             given, real = path == root, os.path.realpath(path)
             if given or real not in files:
                 name = "/".join((root_name, *path.parts[len(root.parts) :]))
-                files[real] = InputFile(path, path.name if given else name, given)
+                files[real] = InputFile(path, (path.name if given else name).encode(errors="replace").decode(), given)
     return list(files.values())
 
 
@@ -49,7 +49,7 @@ def _is_output(path: Path, out: Path) -> bool:
 
 def is_hub_name(path: Path) -> bool:
     """`owner/name`, unless it looks like a mistyped path."""
-    is_local = path.parent.exists() or path.suffix.lower() in (*JSON_SUFFIXES, PARQUET)
+    is_local = path.parent.exists() or plain_name(path).lower().endswith(SUFFIXES)
     return not is_local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix()) is not None
 
 

@@ -1,16 +1,18 @@
 """Account for every input item: it is converted, or it is a line of `rejected.jsonl`."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from msgspec import Struct
+import msgspec
 
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.records.errors import DataError, MalformedCall
 from toolgen_kit.records.files import Progress, json_line, read_items
+from toolgen_kit.records.report import Tally
 
 Item = tuple[InputFile, str, str]
 """A JSON item's file, its place as `name:line`, and its text."""
@@ -24,17 +26,12 @@ class Unusable(Exception):
         self.reason, self.detail = reason, detail
 
 
-class Tally(Struct, frozen=True):
-    read: int
-    converted: int
-    rejected: dict[str, int]
-
-
 class Ledger:
     def __init__(self, rejected: BinaryIO, progress: Progress) -> None:
         self._rejected, self._progress = rejected, progress
         self._converted = Counter[str]()
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._sources: dict[bytes, str] = {}
         self.examples: list[str] = []
         """The first reject of each unit and reason."""
 
@@ -47,6 +44,14 @@ class Ledger:
         self._rejected.write(json_line({"unit": unit, "source": source, "reason": reason, "detail": detail}))
         if self._reasons[unit][reason] == 1:
             self.examples.append(": ".join(filter(None, (source, reason, detail))))
+
+    def repeats(self, content: object, source: str) -> Unusable | None:
+        """Note an item's content. If an earlier item had the same, the reason to reject this one."""
+        digest = hashlib.sha256(msgspec.json.encode(content)).digest()[:16]
+        if digest in self._sources:
+            return Unusable("duplicate", f"of {self._sources[digest]}")
+        self._sources[digest] = source
+        return None
 
     def close(self) -> None:
         self._rejected.close()

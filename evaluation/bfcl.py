@@ -4,19 +4,18 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from toolgen_kit.evaluation.cases import Case, Expected
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import decode, find_files, read_items
+from toolgen_kit.records.files import find_files, read_as
 from toolgen_kit.records.functions import Listing
 from toolgen_kit.records.model import Function
 from toolgen_kit.records.openai import Chat, ChatMessage, write_chat
 
-T = TypeVar("T")
 Accepted = dict[str, dict[str, list[Any]]]
 """A function's name, and for each parameter the values that are right. `""` among them lets it be left out."""
 
@@ -50,8 +49,8 @@ def bfcl_cases(path: Path) -> Iterator[Case]:
     needs_call, beside = "irrelevance" not in path.stem, path.parent / _ANSWERS / path.name
     if needs_call and not beside.is_file():
         raise UsageError(f"{beside} does not exist; keep BFCL's answers beside its questions")
-    answers = {answer.id: answer.ground_truth for answer in _rows(beside, _Answer)} if needs_call else {}
-    for row in _rows(path, _Question):
+    answers = {answer.id: answer.ground_truth for _, answer in read_as(beside, _Answer)} if needs_call else {}
+    for _, row in read_as(path, _Question):
         if needs_call and not answers.get(row.id):
             raise DataError(f"{row.id} has no answer; take questions and answers from one release", beside)
         functions = tuple(_as_openai(listing.unwrap()) for listing in row.function)
@@ -63,14 +62,6 @@ def expected_calls(calls: list[Accepted], functions: tuple[Function, ...]) -> tu
     schemas = {function.name: function.parameters or {} for function in functions}
     named = ((_name(name), accepted) for call in calls for name, accepted in call.items())
     return tuple(Expected(name, partial(_accepts, accepted, schemas.get(name, {}))) for name, accepted in named)
-
-
-def _rows(path: Path, shape: type[T]) -> Iterator[T]:
-    for line, text in read_items(path):
-        try:
-            yield decode(text, shape)
-        except DataError as error:
-            raise DataError(error.problem, path, line) from None
 
 
 def _name(name: str) -> str:

@@ -1,16 +1,18 @@
-"""The data folder: its file names and its LLaMA-Factory registry."""
+"""The data folder: its file names, its LLaMA-Factory registry, and how it is replaced."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from toolgen_kit.records import outputs
+from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import json_document, read_json
+from toolgen_kit.records.packs import retire_packs
 
 TOOLGEN_STAGES, FUNCTIONCALL = ("memorization", "retrieval", "agent"), "functioncall"
 STAGES = (*TOOLGEN_STAGES, FUNCTIONCALL)
 TOKENS, CATALOG, REJECTED, REPORT = "tokens.txt", "catalog.jsonl", "rejected.jsonl", "report.json"
-REGISTRY, HELD_OUT = "dataset_info.json", "held-out.jsonl"
+REGISTRY, HELD_OUT = outputs.REGISTRY, "held-out.jsonl"
 
 
 def records_file(stage: str) -> str:
@@ -22,14 +24,22 @@ def unfolded_file(stage: str) -> str:
 
 
 def stages_in(folder: Path) -> list[str]:
+    outputs.settle(folder)
     return [stage for stage in STAGES if (folder / records_file(stage)).is_file()]
+
+
+def require_stages(folder: Path) -> list[str]:
+    if not (stages := stages_in(folder)):
+        raise UsageError(f"{folder} has no records; name a folder that `toolgen-kit convert` wrote")
+    return stages
 
 
 def is_data_folder(path: Path) -> bool:
     """A copy may have lost its hidden manifest."""
     marks = (CATALOG, records_file(FUNCTIONCALL))
-    has_files = (path / REPORT).is_file() and any((path / name).is_file() for name in marks)
-    return has_files or outputs.read_manifest(path, "data") is not None
+    if outputs.read_manifest(path, "data"):
+        return True
+    return (path / REPORT).is_file() and any((path / name).is_file() for name in marks)
 
 
 def records_fingerprint(folder: Path) -> str:
@@ -58,13 +68,31 @@ def registry_entry(stage: str, prefix: str = "") -> dict[str, Any]:
 
 
 def read_registry(folder: Path) -> dict[str, dict[str, Any]]:
+    outputs.settle(folder)
     path = folder / REGISTRY
     return read_json(path, dict[str, dict[str, Any]]) if path.is_file() else {}
 
 
-def write_registry(folder: Path, stages: Iterable[str]) -> None:
-    """Register these stages, and keep the entries that the user added."""
+def stage_registry(staged: Path, folder: Path, entries: Mapping[str, dict[str, Any]]) -> None:
+    """Register each stage's entry, and keep the entries that the user added to `folder`."""
     ours = {f"toolgen_{stage}" for stage in STAGES}
-    entries = {name: entry for name, entry in read_registry(folder).items() if name not in ours}
-    entries |= {f"toolgen_{stage}": registry_entry(stage) for stage in stages}
-    outputs.write_file(folder / REGISTRY, json_document(entries))
+    kept = {name: entry for name, entry in read_registry(folder).items() if name not in ours}
+    (staged / REGISTRY).write_bytes(json_document(kept | {f"toolgen_{s}": entry for s, entry in entries.items()}))
+
+
+def require_replaceable(folder: Path, stages: Collection[str]) -> None:
+    """ToolGen's records and function-calling ones never replace each other."""
+    if (held := stages_in(folder)) and (FUNCTIONCALL in held) != (FUNCTIONCALL in stages):
+        raise UsageError(f"{folder} holds {held[0]} records, which this would remove; choose another folder")
+    read_registry(folder)  # a broken one stops the work before it starts, not after
+
+
+def publish_data(staged: Path, folder: Path) -> None:
+    """Replace a data folder. If that changes its records, their packs and their export go first."""
+    made_from = records_fingerprint(staged)
+    stage_registry(staged, folder, {stage: registry_entry(stage) for stage in stages_in(staged)})
+    outputs.require_free(staged, folder, "data")
+    if made_from != records_fingerprint(folder):
+        retire_packs(folder)
+        outputs.remove(folder, "export")
+    outputs.publish(staged, folder, "data", made_from)

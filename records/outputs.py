@@ -2,11 +2,14 @@
 
 Each output has a hidden manifest: the fingerprint of what it was made from, and the files that the kit wrote.
 Only those files are ever replaced or removed.
+
+An output is built in a hidden folder, which one rename declares ready. Until then the earlier output is untouched.
+After that only renames are left, and if a kill interrupts those, the next command that opens the folder ends them.
 """
 
 import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -19,7 +22,10 @@ from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import json_document, read_json
 
 FORMAT_VERSION = 1
-Kind = Literal["data", "export", "pack", "tokens", "train", "merge"]
+Kind = Literal["data", "export", "hub", "published", "pack", "tokens", "train", "merge"]
+REGISTRY = "dataset_info.json"
+"""The one file that the kit shares with the user. It is staged with the user's entries, and in no manifest."""
+_WORK, _READY = ".toolgen-staging", ".toolgen-ready"
 
 
 class Manifest(Struct, frozen=True):
@@ -47,12 +53,23 @@ def require_known_format(folder: Path, version: int) -> None:
         raise UsageError(f"{folder} was written by a newer toolgen-kit; upgrade to use it")
 
 
+def settle(folder: Path) -> None:
+    """Finish moving in an output that was ready when its command was killed."""
+    if (folder / _READY).is_dir():
+        with staging(folder):
+            pass
+
+
 def read_manifest(folder: Path, kind: Kind) -> Manifest | None:
-    path = _manifest_path(folder, kind)
+    settle(folder)
+    return _read_manifest(_manifest_path(folder, kind))
+
+
+def _read_manifest(path: Path) -> Manifest | None:
     if not path.is_file():
         return None
     manifest = read_json(path, Manifest)
-    require_known_format(folder, manifest.format_version)
+    require_known_format(path.parent, manifest.format_version)
     if any(Path(name).is_absolute() or ".." in Path(name).parts for name in manifest.files):
         raise UsageError(f"{path} lists files outside its folder; remove it")
     return manifest
@@ -64,8 +81,11 @@ def write_manifest(folder: Path, kind: Kind, manifest: Manifest) -> None:
 
 def write_file(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(content)
-    draft.replace(path)
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def is_current(folder: Path, kind: Kind, made_from: str) -> bool:
@@ -89,7 +109,7 @@ def staging(folder: Path) -> Iterator[Path]:
 
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file; name a folder")
-    is_new, work = not folder.exists(), folder / ".toolgen-staging"
+    was_empty, work = folder.exists() and not any(folder.iterdir()), folder / _WORK
     work.mkdir(parents=True, exist_ok=True)
     lock = FileLock(work / "lock", timeout=0)
     try:
@@ -97,42 +117,55 @@ def staging(folder: Path) -> Iterator[Path]:
     except Timeout:
         raise UsageError(f"another command is writing {folder}; wait for it to end") from None
     try:
+        _move_in(folder)
         shutil.rmtree(work / "new", ignore_errors=True)  # left by a command that was killed
         (work / "new").mkdir()
         yield work / "new"
     finally:
+        with suppress(OSError):  # after Ctrl-C among the renames
+            _move_in(folder)
         shutil.rmtree(work, ignore_errors=True)
         lock.release()
-        if is_new:
+        if not was_empty:
             with suppress(OSError):
                 folder.rmdir()
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    return {p.relative_to(folder).as_posix(): p.stat().st_size for p in sorted(folder.rglob("*")) if p.is_file()}
-
-
-def _own_files(folder: Path, kind: Kind) -> dict[str, int]:
-    return manifest.files if (manifest := read_manifest(folder, kind)) else {}
+def _names(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if path.is_file()]
 
 
 def require_free(staged: Path, folder: Path, kind: Kind) -> None:
     """Refuse if a staged file would replace one that the kit did not write."""
-    for name in sorted(_sizes(staged).keys() - _own_files(folder, kind).keys()):
-        if (folder / name).exists():
+    own = manifest.files if (manifest := read_manifest(folder, kind)) else {}
+    for name in _names(staged):
+        if name not in own and name != REGISTRY and (folder / name).exists():
             raise UsageError(f"{folder / name} was not written by this command; move it, or choose another folder")
 
 
 def publish(staged: Path, folder: Path, kind: Kind, made_from: str) -> None:
     """Put the staged files in the place of the earlier output. Old and new files are never there together."""
     require_free(staged, folder, kind)
-    old, files = _own_files(folder, kind), _sizes(staged)
-    write_manifest(folder, kind, Manifest(made_from, old | files, complete=False))
-    _unlink(folder, old)
-    for name in files:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (staged / name).replace(folder / name)
-    write_manifest(folder, kind, Manifest(made_from, files, complete=True))
+    sizes = {name: (staged / name).stat().st_size for name in _names(staged) if name != REGISTRY}
+    write_manifest(staged, kind, Manifest(made_from, sizes, complete=True))
+    staged.rename(folder / _READY)
+    _move_in(folder)
+
+
+def _move_in(folder: Path) -> None:
+    """It can be repeated after any of its steps, since the old manifest is the last file to be replaced."""
+    ready = folder / _READY
+    for manifest in ready.glob(".toolgen-*.json"):
+        old, new = _read_manifest(folder / manifest.name), read_json(manifest, Manifest)
+        going = [name for name in (old.files if old else ()) if name not in new.files or (ready / name).exists()]
+        for number, name in enumerate(going):
+            with suppress(FileNotFoundError):
+                (folder / name).replace(folder / _WORK / f"old-{number}")  # deleting gigabytes would take seconds
+        _unlink(folder, going)
+        for name in sorted(_names(ready), key=lambda name: name == manifest.name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (ready / name).replace(folder / name)
+    shutil.rmtree(ready, ignore_errors=True)
 
 
 def remove(folder: Path, kind: Kind) -> None:
@@ -144,7 +177,7 @@ def remove(folder: Path, kind: Kind) -> None:
             folder.rmdir()
 
 
-def _unlink(folder: Path, files: dict[str, int]) -> None:
+def _unlink(folder: Path, files: Iterable[str]) -> None:
     for name in files:
         (folder / name).unlink(missing_ok=True)
         if "/" in name:

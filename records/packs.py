@@ -13,7 +13,7 @@ _LIST = ".toolgen-packs.txt"
 
 def note_pack(source: Path, pack: Path) -> None:
     """Remember a pack, wherever it lies, if its source is a folder that the kit may rewrite."""
-    is_ours = outputs.read_manifest(source, "data") or outputs.read_manifest(source, "tokens")
+    is_ours = any(outputs.read_manifest(source, kind) for kind in ("data", "published", "tokens"))
     if is_ours and os.access(source, os.W_OK) and pack.resolve() not in _noted(source):
         with (source / _LIST).open("a", encoding="utf-8") as stream:
             print(os.path.relpath(pack.resolve(), source.resolve()), file=stream)

@@ -1,7 +1,7 @@
 """The ToolGen dialogue (arXiv 2410.03439): how its turns are written, recognized and shortened."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from msgspec import Struct
 from unidecode import unidecode
 
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import decode_literal, open_text
+from toolgen_kit.records.files import decode_literal
+from toolgen_kit.records.lines import read_lines
 from toolgen_kit.records.model import Parameter, Record, Tool, Turn
 
 SYSTEM_PROMPT = (
@@ -159,15 +160,10 @@ def read_tokens(path: Path) -> list[str]:
     They are transliterated, because ToolGen's published list holds raw names and its models hold `unidecode` of them.
     """
     tokens: dict[str, None] = {}
-    with open_text(path) as stream:
-        for line, text in enumerate(stream, 1):
-            if text.isspace():
-                continue
-            if re.search("[\0\ud800-\udfff]", text):
-                raise DataError("the text is not UTF-8; save the file as UTF-8", path, line)
-            if not looks_like_token(text):
-                raise DataError(f"{text.strip()[:60]!r} is not a token; put one <<tool&&api>> on a line", path, line)
-            tokens[spell_token(text.strip())] = None
+    for line, text in read_lines(path):
+        if not looks_like_token(text):
+            raise DataError(f"{text[:60]!r} is not a token; put one <<tool&&api>> on a line", path, line)
+        tokens[spell_token(text)] = None
     if not tokens:
         raise DataError("there are no tokens in it; put one <<tool&&api>> on a line", path, 1)
     return list(tokens)
@@ -176,3 +172,7 @@ def read_tokens(path: Path) -> list[str]:
 def spell_token(text: str) -> str:
     """ASCII, and on one line, as a token file needs it."""
     return re.sub("[\0\r\n]", " ", unidecode(text))
+
+
+def write_tokens(path: Path, tokens: Iterable[str]) -> None:
+    path.write_bytes("".join(f"{token}\n" for token in tokens).encode())

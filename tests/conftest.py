@@ -19,6 +19,43 @@ def sample_data(tmp_path):
     return out
 
 
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A stand-in for the Hub, which this process and its children use in place of the real one, logged in."""
+    from huggingface_hub import close_session, constants, get_session
+    from loopback_hub import TOKEN, Hub
+
+    with Hub() as server:
+        home = tmp_path / "hf"
+        for name, value in {"ENDPOINT": server.url, "HOME": home, "TOKEN": TOKEN, "HUB_DISABLE_XET": 1}.items():
+            monkeypatch.setenv(f"HF_{name}", str(value))
+        for name in ("HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE"):
+            monkeypatch.delenv(name, raising=False)
+        settings = {"ENDPOINT": server.url, "HF_HUB_CACHE": str(home / "hub"), "HF_TOKEN_PATH": str(home / "token")}
+        settings["HUGGINGFACE_CO_URL_TEMPLATE"] = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        for name, value in (settings | {"HF_HUB_DISABLE_XET": True, "HF_HUB_OFFLINE": False}).items():
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr("toolgen_kit.hub.client.PAUSES", (0, 0))
+
+        def only_the_stand_in(request):
+            assert str(request.url).startswith(server.url)
+
+        get_session().event_hooks["request"].append(only_the_stand_in)
+        yield server
+        close_session()
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def real_data(toolbench, tmp_path_factory):
+    """The real ToolBench files, converted. Tests must leave the folder as it is."""
+    out = tmp_path_factory.mktemp("real")
+    queries = [toolbench / "instruction", toolbench / "test_instruction"]
+    answers = [toolbench / "answer", toolbench / "reruns"]
+    convert_toolbench(tools=[toolbench / "toolenv"], queries=queries, answers=answers, out=out)
+    return out
+
+
 def real_files(variable, kind):
     if not os.environ.get(variable):
         pytest.skip(f"set {variable} to the real {kind} files; see docs/development.md")

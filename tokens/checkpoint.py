@@ -13,6 +13,7 @@ from toolgen_kit.records.packs import retire_packs
 from toolgen_kit.tokens import source
 
 _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_TOKENIZER_CONFIG = "tokenizer_config.json"
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,26 @@ def _patch(folder: Path, tokens: Sequence[str], out: Path, untie: bool, float32:
         config.pop("torch_dtype", None)
         config["dtype"] = "float32"
     (out / "config.json").write_bytes(json_document(config))
-    tokenizer.save_pretrained(out)
-    for path in (*folder.glob("generation_config.json"), *folder.glob("LICENSE*")):
+    _save_tokenizer(tokenizer, folder, out)
+    for path in (*folder.glob("generation_config.json"), *folder.glob("tokenizer.model"), *folder.glob("LICENSE*")):
         shutil.copyfile(path, out / path.name)
     return Initialized(len(new.ids), size)
+
+
+def _save_tokenizer(tokenizer: Any, folder: Path, out: Path) -> None:
+    """So that transformers 4 reads it too, on which FastChat's and ToolGen's trainers run."""
+    tokenizer.save_pretrained(out)
+    saved = read_json(out / _TOKENIZER_CONFIG, dict[str, Any])
+    if saved.get("add_prefix_space", True) is None:  # to version 5 that is the default, and to version 4 it is false
+        del saved["add_prefix_space"]
+    if isinstance(saved.get("extra_special_tokens"), list):
+        saved["additional_special_tokens"] = saved.pop("extra_special_tokens")
+    if (folder / _TOKENIZER_CONFIG).is_file():
+        original = read_json(folder / _TOKENIZER_CONFIG, dict[str, Any])
+        saved |= {key: original[key] for key in ("legacy", "add_bos_token", "add_eos_token") if key in original}
+    if saved.get("tokenizer_class") == "TokenizersBackend":
+        saved["tokenizer_class"] = "PreTrainedTokenizerFast"
+    (out / _TOKENIZER_CONFIG).write_bytes(json_document(saved))
 
 
 def _shard_names(folder: Path) -> list[str]:

@@ -34,6 +34,7 @@ def locate(model: str, *, weights: bool = True, revision: str | None = None) -> 
                 f"{model} is not a folder, and the Hub does not give it ({cause}). Run the step that makes it, "
                 "check the name, or use `hf auth login` for a gated model"
             ) from None
+    outputs.settle(folder)
     if not (folder / "config.json").is_file():
         if (folder / "adapter_config.json").is_file():
             raise UsageError(f"{model} is an adapter; name the model that the pipeline's merge writes")

@@ -1,21 +1,17 @@
-"""Make records fit the length limit without touching a target."""
+"""Encode a file of records within a length limit."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.model import Record, Turn
-from toolgen_kit.records.toolgen import shorten, step_ends
+from toolgen_kit.records.toolgen import step_ends
 from toolgen_kit.tokens.encoder import Encoded, Encoder
+from toolgen_kit.training.shrink import Change, clip_to_fit, fitting_end, targets
 
-Change = Literal["shortened", "cut", "left out"]
-_CLIPS = [round(128 * 2 ** (step / 4)) for step in range(44, -1, -1)]
-"""The lengths in characters that an observation or a description may be clipped to, longest first."""
 _BATCH_CHARACTERS = 1 << 20
 
 
@@ -58,19 +54,11 @@ def _batches(records: Iterator[tuple[int, Record]]) -> Iterator[list[tuple[int, 
 
 
 def _shrink(line: int, record: Record, encoder: Encoder, limit: int) -> Fitted:
-    """Keep as many whole steps as can be made to fit, then clip their context as little as possible."""
+    def fits(turns: list[Turn]) -> bool:
+        return len(encoder.encode([turns])[0].ids) <= limit
+
     turns = record.conversations
-
-    def encode(end: int, clip: int) -> Encoded:
-        return encoder.encode([shorten(turns[:end], clip)])[0]
-
-    def targets(part: tuple[Turn, ...]) -> int:
-        return sum(turn.loss for turn in part)
-
-    ends = [end for end in step_ends(turns) if targets(turns[:end])][::-1]
-    at = bisect_left(ends, True, key=lambda end: len(encode(end, _CLIPS[-1]).ids) <= limit)
-    if at == len(ends):
+    if not (end := fitting_end(turns, fits)):
         return Fitted(line, record, None, "left out", targets(turns))
-    end = ends[at]
-    clip = _CLIPS[bisect_left(_CLIPS, True, key=lambda clip: len(encode(end, clip).ids) <= limit)]
-    return Fitted(line, record, encode(end, clip), "cut" if at else "shortened", targets(turns[end:]))
+    encoded = encoder.encode([clip_to_fit(turns[:end], fits)])[0]
+    return Fitted(line, record, encoded, "shortened" if end == step_ends(turns)[-1] else "cut", targets(turns[end:]))

@@ -55,24 +55,31 @@ def records_fingerprint(settings: DataSettings) -> str:
     return outputs.fingerprint([[outputs.file_digest(path) for path in paths] for paths in splits])
 
 
+def pack_fingerprint(settings: DataSettings, model: Path) -> str:
+    return outputs.fingerprint(settings, records_fingerprint(settings), source.tokenizer_identity(model))
+
+
 def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
     """Pack the records of a training recipe, unless its pack is current. `llamafactory-cli train` then uses it."""
     settings = data_settings(recipe)
     if not recipe.get("tokenized_path"):
         raise UsageError("the recipe has no `tokenized_path`; add one, such as data/packs/my-model/agent")
-    out, records = Path(str(recipe["tokenized_path"])), records_fingerprint(settings)
-    model = locate_tokenizer(settings)
-    made_from = outputs.fingerprint(settings, records, source.tokenizer_identity(model))
+    paths = settings.record_files(settings.dataset) + settings.record_files(settings.eval_dataset)
+    out, model = Path(str(recipe["tokenized_path"])), locate_tokenizer(settings)
+    made_from = pack_fingerprint(settings, model)
 
     if not outputs.is_current(out, "pack", made_from):
         if packs.is_foreign_pack(out):
             outputs.set_aside(out)
         outputs.require_own(out, "pack")
-        outputs.remove(out, "pack")  # were this run to fail, LLaMA-Factory would train on the outdated one
         with outputs.staging(out) as staged:
-            _build(settings, model, staged, made_from, progress)
+            try:
+                _build(settings, model, staged, made_from, progress)
+            except (DataError, UsageError):
+                outputs.remove(out, "pack")  # or LLaMA-Factory would train on it, in place of what was refused
+                raise
             outputs.publish(staged, out, "pack", made_from)
-    for path in settings.record_files(settings.dataset) + settings.record_files(settings.eval_dataset):
+    for path in paths:
         packs.note_pack(path.parent, out)
     packs.note_pack(model, out)
     return read_json(out / REPORT, PackReport)

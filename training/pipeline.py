@@ -11,7 +11,7 @@ from toolgen_kit.records.errors import UsageError
 from toolgen_kit.tokens import source
 from toolgen_kit.training.recipe import Recipe, listed, load_recipe
 
-_FILE = re.compile(r"(\d+)_(.+)\.ya?ml")
+STEP_FILE = re.compile(r"(\d+)_(.+)\.ya?ml")
 _OUTPUT_KEYS = {"tokens": "out", "train": "output_dir", "merge": "export_dir"}
 _ONE_STEP_ONLY = (*_OUTPUT_KEYS.values(), "tokenized_path", "adapter_name_or_path", "dataset", "eval_dataset")
 TOKEN_KEYS = frozenset({"model_name_or_path", "dataset_dir", "tokens", "out", "untie", "float32"})
@@ -21,6 +21,7 @@ TOKEN_KEYS = frozenset({"model_name_or_path", "dataset_dir", "tokens", "out", "u
 class Step:
     name: str
     recipe: Recipe
+    path: Path
 
     @property
     def kind(self) -> Literal["tokens", "train", "merge"]:
@@ -32,8 +33,23 @@ class Step:
         return str(self.recipe[key])
 
     @property
+    def output_key(self) -> str:
+        return _OUTPUT_KEYS[self.kind]
+
+    @property
     def out(self) -> Path:
-        return Path(self.required(_OUTPUT_KEYS[self.kind]))
+        return Path(self.required(self.output_key))
+
+    def writes(self, folder: Path | str) -> bool:
+        return Path(str(self.recipe.get(self.output_key))) == Path(folder)
+
+    @property
+    def data(self) -> Path:
+        return Path(str(self.recipe.get("dataset_dir", "data")))
+
+    @property
+    def token_list(self) -> Path:
+        return self.data / self.required("tokens")
 
     @cached_property
     def base(self) -> Path:
@@ -47,6 +63,15 @@ class Step:
     def adapters(self) -> list[Path]:
         return [Path(name) for name in listed(self.recipe.get("adapter_name_or_path"))]
 
+    @property
+    def continued_adapter(self) -> Path | None:
+        return self.adapters[-1] if self.adapters and not self.recipe.get("create_new_adapter") else None
+
+
+def require_token_keys(step: Step) -> None:
+    if unknown := sorted(step.recipe.keys() - TOKEN_KEYS):
+        raise UsageError(f"step {step.name} has no setting `{unknown[0]}`; it takes {', '.join(sorted(TOKEN_KEYS))}")
+
 
 def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None = None) -> list[Step]:
     """The steps in order, up to the one named `until`.
@@ -54,11 +79,11 @@ def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None
     `step.key=value` changes one step. `key=value` changes every training step, and the others where they have that
     key. `model_name_or_path` changes the first step, and those that name the same base model.
     """
-    matches = [match for path in folder.glob("*") if (match := _FILE.fullmatch(path.name))]
+    matches = [match for path in folder.glob("*") if (match := STEP_FILE.fullmatch(path.name))]
     files = {match[2]: folder / match[0] for match in sorted(matches, key=lambda match: (int(match[1]), match[2]))}
     if not files or len(files) != len(matches):
         raise UsageError(f"{folder} is not a pipeline; it needs recipes with names of their own, like 1_retrieval.yaml")
-    plain = {name: Step(name, load_recipe(path)) for name, path in files.items()}
+    plain = {name: Step(name, load_recipe(path), path) for name, path in files.items()}
 
     chosen: dict[str, list[str]] = {name: [] for name in files}
     for override in sorted(overrides, key=lambda override: "." in override.partition("=")[0]):
@@ -79,7 +104,7 @@ def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None
         for name in names:
             chosen[name].append(override)
 
-    steps = [Step(name, load_recipe(path, chosen[name])) for name, path in files.items()]
+    steps = [Step(name, load_recipe(path, chosen[name]), path) for name, path in files.items()]
     for step in steps:
         _follow_data(step.recipe, plain[step.name].recipe)
     return steps[: list(files).index(_known(until, files)) + 1] if until else steps

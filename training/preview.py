@@ -5,9 +5,10 @@ from itertools import groupby
 from pathlib import Path
 
 from toolgen_kit.tokens.encoder import IGNORE
-from toolgen_kit.training.fit import Change, fit_file
+from toolgen_kit.training.fit import fit_file
 from toolgen_kit.training.pack import load_encoder, locate_tokenizer
 from toolgen_kit.training.recipe import Recipe, data_settings
+from toolgen_kit.training.shrink import Change
 
 
 def preview(

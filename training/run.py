@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from pathlib import Path
 
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import UsageError
@@ -13,9 +12,10 @@ from toolgen_kit.tokens import source
 from toolgen_kit.tokens.checkpoint import init_tokens
 from toolgen_kit.training.launch import llamafactory, require_known_keys
 from toolgen_kit.training.pack import pack, records_fingerprint
-from toolgen_kit.training.pipeline import TOKEN_KEYS, Step
+from toolgen_kit.training.pipeline import Step, require_token_keys
 from toolgen_kit.training.recipe import data_settings
-from toolgen_kit.training.stage import require_rows, require_trainable_rows, train_stage
+from toolgen_kit.training.stage import require_rows, train_stage
+from toolgen_kit.training.trainable import require_trainable_rows
 
 Say = Callable[[str], None]
 # Keys that start with one of these can change without making a stage outdated.
@@ -64,8 +64,8 @@ def _require_inputs(step: Step, steps: Sequence[Step]) -> None:
             settings.record_files(settings.dataset)
         except UsageError as error:
             raise UsageError(f"step {step.name}: {error}. `--until STEP` runs only the steps up to STEP") from None
-    elif step.kind == "tokens" and (unknown := sorted(step.recipe.keys() - TOKEN_KEYS)):
-        raise UsageError(f"step {step.name} has no setting `{unknown[0]}`; it takes {', '.join(sorted(TOKEN_KEYS))}")
+    elif step.kind == "tokens":
+        require_token_keys(step)
 
 
 def _require_known_keys(steps: Sequence[Step]) -> None:
@@ -82,7 +82,7 @@ def _fingerprint(step: Step) -> str:
 
 
 def _init(step: Step, say: Say) -> bool:
-    tokens = read_tokens(Path(str(step.recipe.get("dataset_dir", "data")), step.required("tokens")))
+    tokens = read_tokens(step.token_list)
     flags = {key: bool(step.recipe.get(key)) for key in ("untie", "float32")}
     if result := init_tokens(step.required("model_name_or_path"), tokens, step.out, **flags):
         say(f"added {result.added:,} tokens, in {step.out}")
@@ -94,7 +94,7 @@ def _train(step: Step, made_from: str, say: Say, progress: Progress) -> None:
     say(report.summary())
     require_rows(step, report.highest_id)
     if report.has_tool_tokens:
-        require_trainable_rows(step)
+        require_trainable_rows(step, source.vocabulary_modules(step.skeleton))
     _keep_earlier(step, made_from, say)
     train_stage(step, made_from, say)
 

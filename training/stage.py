@@ -4,15 +4,11 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import read_json
-from toolgen_kit.tokens import source
 from toolgen_kit.training.launch import llamafactory
 from toolgen_kit.training.pipeline import Step
-from toolgen_kit.training.recipe import listed
 
 _TRAINER_STATE = "trainer_state.json"
 
@@ -50,18 +46,3 @@ def require_rows(step: Step, highest_id: int) -> None:
         raise UsageError(
             f"step {step.name}: its template has tokens that the model lacks; use the model's own template"
         )
-
-
-def require_trainable_rows(step: Step) -> None:
-    """peft passes over an `additional_target` that names no module, and the tool tokens would never be learned."""
-    method = step.recipe.get("finetuning_type", "lora")
-    if method == "full":
-        return
-    key = "freeze_extra_modules" if method == "freeze" else "additional_target"
-    trained = step.recipe.get(key)
-    if step.adapters and not step.recipe.get("create_new_adapter"):
-        trained = read_json(step.adapters[-1] / "adapter_config.json", dict[str, Any]).get("modules_to_save")
-    needed = source.vocabulary_modules(step.skeleton)
-    if not all(module.endswith(tuple(listed(trained))) for module in needed):
-        names = ",".join(module.rpartition(".")[2] for module in needed)
-        raise UsageError(f"step {step.name} would leave the tool tokens' rows frozen; set {key}={names}")

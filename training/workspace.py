@@ -1,11 +1,11 @@
 """Start a workspace from the files that come with the kit."""
 
-import shutil
 from importlib.resources import files
 from pathlib import Path
 
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import find_files
+from toolgen_kit.records.outputs import write_file
 
 
 def new_workspace(folder: Path) -> int:
@@ -17,7 +17,7 @@ def new_workspace(folder: Path) -> int:
     sources = [
         path
         for part in ("recipes", "dataset_info.json", "examples")
-        for path in find_files(kit / part, (".yaml", ".json", ".jsonl", ".md", ".py"))
+        for path in find_files(kit / part, (".yaml", ".json", ".jsonl", ".md", ".py", ".sh", ".txt", ".yml"))
     ]
     targets = {path: folder / path.relative_to(kit) for path in sources}
     for path, target in targets.items():
@@ -26,5 +26,5 @@ def new_workspace(folder: Path) -> int:
     missing = {path: target for path, target in targets.items() if not target.exists()}
     for path, target in missing.items():
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, target)
+        write_file(target, path.read_bytes())
     return len(missing)

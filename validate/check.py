@@ -1,63 +1,89 @@
-"""Validate record files and data folders."""
+"""Validate record files, data folders, registries and recipes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from toolgen_kit.records import folder, outputs
 from toolgen_kit.records.dialogue import parse_record
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import Progress, decode, find_files, no_progress, read_items
+from toolgen_kit.records.files import Progress, decode, no_progress, read_items
 from toolgen_kit.records.toolgen import read_tokens
+from toolgen_kit.validate.findings import Finding
+from toolgen_kit.validate.overlap import Duplicates, Leaks
+from toolgen_kit.validate.registry import export_faults, registry_findings
 from toolgen_kit.validate.rules import record_faults
 from toolgen_kit.validate.schema import schema_faults
-
-_SCHEMAS = {
-    folder.CATALOG: "catalog",
-    folder.REJECTED: "rejected",
-    folder.REPORT: "report",
-    folder.REGISTRY: "dataset-info",
-}
-_STAGE_OF = {folder.records_file(stage): stage for stage in folder.STAGES} | {folder.HELD_OUT: folder.FUNCTIONCALL}
+from toolgen_kit.validate.targets import SCHEMAS, STAGE_OF, YAML, find_targets
 
 
 @dataclass
 class Validation:
-    """Iterate over it for the faults. The counts are complete afterwards."""
+    """Iterate over it for the faults, or over `findings()` for the warnings too. The counts are complete afterwards."""
 
     paths: Sequence[Path]
     tokens: Path | None = None
     """The token list for all files. By default each file is checked against the `tokens.txt` beside it."""
     progress: Progress = no_progress
+    test_queries: Sequence[Path] = ()
+    """Files or folders of queries that no record may hold."""
+    overrides: Sequence[str] = ()
+    """`key=value` settings for the recipes, as `run` takes them for a folder and `pack` for a file."""
     files: int = field(default=0, init=False)
     records: int = field(default=0, init=False)
     without_tokens: list[Path] = field(default_factory=list, init=False)
     """Record files whose tokens were not checked, for want of a token list."""
 
-    def __iter__(self) -> Iterator[DataError]:
-        token_lists: dict[Path, set[str] | None] = {}
-        for path in dict.fromkeys(path for root in self.paths for path in _targets(root)):
-            listed = self.tokens or path.parent / folder.TOKENS
-            try:
-                if path.is_dir():
-                    yield from _folder_faults(path)
-                    continue
-                self.files += 1
-                if listed not in token_lists:
-                    token_lists[listed] = None  # a broken list is reported once
-                    if self.tokens or listed.is_file():
-                        token_lists[listed] = set(read_tokens(listed))
-                yield from self._file_faults(path, token_lists[listed])
-            except DataError as fault:
-                yield fault
+    def __iter__(self) -> Iterator[Finding]:
+        return (finding for finding in self.findings() if not finding.is_warning)
 
-    def _file_faults(self, path: Path, tokens: set[str] | None) -> Iterator[DataError]:
-        stage = _STAGE_OF.get(path.name) if folder.is_data_folder(path.parent) else None
-        schema = _SCHEMAS.get(path.name, "record" if stage else "published-record")
-        holds_records = path.name not in _SCHEMAS
-        if holds_records and tokens is None and _STAGE_OF.get(path.name) != folder.FUNCTIONCALL:
+    def findings(self) -> Iterator[Finding]:
+        targets = dict.fromkeys(path for root in self.paths for path in find_targets(root))
+        recipes = [path for path in targets if path.suffix in YAML and path.is_file()]
+        if self.overrides and not recipes:
+            raise UsageError(f"{self.overrides[0]} is not a path, and there is no recipe for it to override")
+        leaks = Leaks(self.test_queries) if self.test_queries else None
+        others = (path for path in targets if path not in recipes)
+        for home, paths in groupby(others, lambda path: path if path.is_dir() else path.parent):
+            yield from self._neighbours(home, list(paths), leaks)
+        if recipes:
+            from toolgen_kit.validate.recipes import recipe_findings
+
+            self.files += len(recipes)
+            yield from recipe_findings(recipes, self.paths, self.overrides, self.progress)
+
+    def _neighbours(self, home: Path, paths: list[Path], leaks: Leaks | None) -> Iterator[Finding]:
+        """The files of one folder share a token list, and may repeat each other."""
+        listed, tokens, duplicates = self.tokens or home / folder.TOKENS, None, Duplicates()
+        if home in paths:
+            paths.remove(home)
+            yield from _folder_findings(home)
+        try:
+            tokens = set(read_tokens(listed)) if self.tokens or listed.is_file() else None
+        except DataError as error:
+            yield Finding.of(error, listed)
+        for path in paths:
+            self.files += 1
+            is_test = leaks is not None and (path.name == folder.HELD_OUT or path.resolve() in leaks.files)
+            try:
+                yield from self._file_findings(path, tokens, duplicates, None if is_test else leaks)
+            except DataError as error:
+                yield Finding.of(error, path)
+        yield from duplicates
+
+    def _file_findings(
+        self, path: Path, tokens: set[str] | None, duplicates: Duplicates, leaks: Leaks | None
+    ) -> Iterator[Finding]:
+        stage = STAGE_OF.get(path.name) if folder.is_data_folder(path.parent) else None
+        schema = SCHEMAS.get(path.name, "record" if stage else "published-record")
+        holds_records = path.name not in SCHEMAS
+        if holds_records and tokens is None and STAGE_OF.get(path.name) != folder.FUNCTIONCALL:
             self.without_tokens.append(path)
+            yield Finding(
+                "unchecked", "its tokens were not checked; name their list with --tokens", path, is_warning=True
+            )
         done, size = 0, path.stat().st_size
         for line, text in read_items(path):
             done += len(text)
@@ -65,38 +91,32 @@ class Validation:
             self.records += holds_records
             try:
                 value: Any = decode(text, object)
-                problems = list(schema_faults(value, schema))
-                if holds_records and not problems:
-                    problems += record_faults(parse_record(text).conversations, tokens, stage)
-                elif schema == "catalog" and not problems and tokens is not None and value["token"] not in tokens:
-                    problems.append(f"{value['token']} is not in the token list; add it there, or convert again")
+                faults = [("schema", fault) for fault in schema_faults(value, schema)]
+                if faults:
+                    pass
+                elif holds_records:
+                    turns = parse_record(text).conversations
+                    duplicates.add(turns, path, line)
+                    faults += record_faults(turns, tokens, stage)
+                    faults += leaks.faults(turns) if leaks else ()
+                elif schema == "catalog" and tokens is not None and value["token"] not in tokens:
+                    faults += [("token", f"{value['token']} is not in the token list; add it there, or convert again")]
+                elif schema == "dataset-info":
+                    yield from registry_findings(path, value)
             except DataError as error:
-                problems = [error.problem]
-            yield from (DataError(problem, path, line) for problem in problems)
+                faults = [("unreadable", error.problem)]
+            for rule, problem in faults:
+                yield Finding(rule, problem, path, line)
         if not done and schema != "rejected":
-            yield DataError("the file is empty; convert again, or remove it", path, 1)
+            yield Finding("empty", "the file is empty; convert again, or remove it", path)
 
 
-def _targets(root: Path) -> list[Path]:
-    """Files and data folders. In a data folder only its own files count: packs and sources may lie there too."""
-    if root.suffix in (".yaml", ".yml"):
-        raise UsageError(f"{root} is not a record file; `toolgen-kit pack` checks a recipe against its data")
-    if root.is_dir() and folder.is_data_folder(root):
-        return [root, *(root / name for name in (*_STAGE_OF, *_SCHEMAS) if (root / name).is_file())]
-    found = find_files(root)
-    if not found:
-        raise UsageError(f"{root} has no .json or .jsonl file")
-    if found == [root]:
-        return found
-    inner = set(filter(folder.is_data_folder, {path.parent for path in found}))
-    loose = [path for path in found if inner.isdisjoint(path.parents)]
-    return loose + [path for data in sorted(inner) for path in _targets(data)]
-
-
-def _folder_faults(data: Path) -> Iterator[DataError]:
-    manifest = outputs.read_manifest(data, "data")
+def _folder_findings(data: Path) -> Iterator[Finding]:
+    manifest, report = outputs.read_manifest(data, "data"), data / folder.REPORT
     if manifest and not manifest.complete:
-        yield DataError("the conversion was interrupted; convert again", data / folder.REPORT, 1)
+        yield Finding("missing-file", "the conversion was interrupted; convert again", report)
     for name in manifest.files if manifest else [folder.TOKENS] * (data / folder.CATALOG).is_file():
         if not (data / name).is_file():
-            yield DataError(f"{name} is missing from this data folder; convert again", data / folder.REPORT, 1)
+            yield Finding("missing-file", f"{name} is missing from this data folder; convert again", report)
+    for rule, problem in export_faults(data):
+        yield Finding(rule, problem, data / folder.REGISTRY)

@@ -11,14 +11,16 @@ from toolgen_kit.records.folder import FUNCTIONCALL
 from toolgen_kit.records.functions import call_fault
 from toolgen_kit.records.model import Turn
 
+Fault = tuple[str, str]
+"""A rule's name, and what is wrong."""
 _BLANK = "is trained but blank; fill it, or set loss to false"
 
 
-def record_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: str | None) -> Iterator[str]:
+def record_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: str | None) -> Iterator[Fault]:
     """`stage` is given for a file of a data folder, which promises more than ToolGen's published files do."""
-    yield from order_faults(turns)
+    yield from (("order", fault) for fault in order_faults(turns))
     if not any(turn.loss for turn in turns):
-        yield "no turn has loss: true, so nothing would be trained; mark the target, or remove the record"
+        yield "mask", "no turn has loss: true, so nothing would be trained; mark the target, or remove the record"
     if stage == FUNCTIONCALL or (stage is None and _is_functioncall(turns)):
         yield from _functioncall_faults(turns)
     else:
@@ -30,45 +32,51 @@ def _is_functioncall(turns: Sequence[Turn]) -> bool:
     return functioncall.FUNCTIONS in turns[0].content or any(opens_call)
 
 
-def _functioncall_faults(turns: Sequence[Turn]) -> Iterator[str]:
+def _functioncall_faults(turns: Sequence[Turn]) -> Iterator[Fault]:
     functions = functioncall.read_system(turns[0].content)[1] if turns[0].role == "system" else ()
     for number, turn in enumerate(turns, 1):
         if turn.role == "tool":
-            yield f"turn {number} has the role tool; a result is a user turn in <functionresponse> tags"
+            yield "order", f"turn {number} has the role tool; a result is a user turn in <functionresponse> tags"
         if turn.role != "assistant":
             continue
         try:
             content, calls = tags.read_reply(turn.content)
         except MalformedCall as error:
-            yield f"turn {number} has a malformed call ({error}); correct it"
+            yield "call", f"turn {number} has a malformed call ({error}); correct it"
             continue
         if not turn.loss:
             continue
         if not turn.content.strip():
-            yield f"turn {number} {_BLANK}"
+            yield "mask", f"turn {number} {_BLANK}"
         elif tags.write_reply(content, calls) != turn.content:
-            yield f"turn {number} spells a call in a way that clients may not read; `convert functioncall` mends that"
+            yield (
+                "call",
+                f"turn {number} spells a call in a way that clients may not read; `convert functioncall` mends that",
+            )
         for reason, detail in filter(None, (call_fault(call, functions) for call in calls)):
-            yield f"turn {number} is trained with a bad call ({reason}: {detail}); correct it, or set loss to false"
+            yield (
+                "call",
+                f"turn {number} is trained with a bad call ({reason}: {detail}); correct it, or set loss to false",
+            )
 
 
-def _toolgen_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: str | None) -> Iterator[str]:
+def _toolgen_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage: str | None) -> Iterator[Fault]:
     named = dict(toolgen.tool_tokens(turns))
     for index, turn in enumerate(turns):
-        fault = None
+        rule, fault = "token", None
         if index in named:
             if tokens is not None and turn.content not in tokens:
                 fault = f"names {turn.content!r}, which is not in the token list; correct it, or add it there"
         elif not (turn.loss and turn.role == "assistant"):
             continue
         elif toolgen.asks_input(turns, index - 1):
-            fault = _arguments_fault(turns, index, strict=stage is not None)
+            rule, fault = "arguments", _arguments_fault(turns, index, strict=stage is not None)
         elif not turn.content.strip():
-            fault = _BLANK
+            rule, fault = "mask", _BLANK
         elif stage in ("memorization", "retrieval") or (tokens is not None and turns[index - 1] == toolgen.ASK_ACTION):
             fault = f"should be a tool token but is {turn.content[:60]!r}; put the token there, and nothing else"
         if fault:
-            yield f"turn {index + 1} {fault}"
+            yield rule, f"turn {index + 1} {fault}"
 
 
 def _arguments_fault(turns: Sequence[Turn], index: int, *, strict: bool) -> str | None:

@@ -8,10 +8,15 @@ from typing import Any
 
 import jsonschema_rs
 
+from toolgen_kit.records.errors import UsageError
+
 
 @cache
 def load_schema(name: str) -> dict[str, Any]:
-    schema: dict[str, Any] = json.loads(files(__package__).joinpath("schemas", f"{name}.v1.json").read_bytes())
+    paths = {path.name.removesuffix(".v1.json"): path for path in files(__package__).joinpath("schemas").iterdir()}
+    if name not in paths:
+        raise UsageError(f"there is no schema {name!r}; there are {', '.join(sorted(paths))}")
+    schema: dict[str, Any] = json.loads(paths[name].read_bytes())
     return schema
 
 

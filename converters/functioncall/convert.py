@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-import msgspec
 from msgspec import Raw, Struct
 
-from toolgen_kit.converters.data_folder import Report, data_folder
+from toolgen_kit.converters.data_folder import data_folder
 from toolgen_kit.converters.fold import fold
 from toolgen_kit.converters.functioncall.glaive import read_glaive
 from toolgen_kit.converters.functioncall.sharegpt import read_sharegpt
@@ -21,10 +20,11 @@ from toolgen_kit.converters.toolbench.toolllama import FUNCTIONS as TOOLLLAMA
 from toolgen_kit.converters.toolbench.trajectories import read_trajectories
 from toolgen_kit.records import folder
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import JSON_SUFFIXES, PARQUET, Progress, decode, no_progress
+from toolgen_kit.records.files import SUFFIXES, Progress, decode, no_progress
 from toolgen_kit.records.functioncall import SYSTEM_PROMPT
 from toolgen_kit.records.model import Conversation, Record, Trajectory, Turn
 from toolgen_kit.records.openai import Chat
+from toolgen_kit.records.report import Report
 
 _UNITS = ("conversations", "replies", "trajectories", "steps")
 _NULL = Raw(b"null")
@@ -36,22 +36,29 @@ _READERS = {
 
 
 def convert_functioncall(
-    sources: Sequence[Path | str], *, out: Path, held_out: float = 0.0, progress: Progress = no_progress
+    sources: Sequence[Path | str],
+    *,
+    out: Path,
+    held_out: float = 0.0,
+    redact_keys: bool = False,
+    progress: Progress = no_progress,
 ) -> Report:
     """Write `functioncall.jsonl` from files, folders or names of datasets on the Hub.
 
     About the share `held_out` of the records go to `held-out.jsonl` instead, chosen by their first request.
+    `redact_keys` puts placeholders in the place of strings that look like API keys.
     """
     if not 0 <= held_out < 1:
         raise UsageError("the held-out share must be at least 0 and less than 1")
     with tempfile.TemporaryDirectory() as scratch, data_folder(out, progress, folder.FUNCTIONCALL) as data:
         paths = [Path(source) for source in sources]
+        names = [path.as_posix() for path in paths if is_hub_name(path)]
         paths = [fetch_dataset(path, Path(scratch)) if is_hub_name(path) else path for path in paths]
-        records = _Builder(data.ledger).records(input_files(paths, (*JSON_SUFFIXES, PARQUET), out))
+        records = _Builder(data.ledger).records(input_files(paths, SUFFIXES, out))
         if held_out:
             records = data.hold_out(records, lambda record: _draw(record) < held_out)
         data.write_stage(folder.FUNCTIONCALL, records)
-        return data.finish(_UNITS, indexing="", system_prompt=SYSTEM_PROMPT)
+        return data.finish(_UNITS, indexing="", system_prompt=SYSTEM_PROMPT, redact_keys=redact_keys, sources=names)
 
 
 def _draw(record: Record) -> float:
@@ -80,7 +87,6 @@ def _layout(text: str) -> str | None:
 class _Builder:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._seen: dict[bytes, str] = {}
 
     def records(self, files: Sequence[InputFile]) -> Iterator[Record]:
         for layout, items in groupby(self._ledger.items("conversations", files), lambda item: _layout(item[2])):
@@ -119,8 +125,6 @@ class _Builder:
 
     def _new_turns(self, conversation: Conversation, source: str) -> tuple[list[Turn], list[Unusable]]:
         turns, lost = marked_turns(conversation)
-        digest = hashlib.blake2b(msgspec.json.encode(turns), digest_size=16).digest()
-        if digest in self._seen:
-            raise Unusable("duplicate", f"of {self._seen[digest]}")
-        self._seen[digest] = source
+        if repeat := self._ledger.repeats(turns, source):
+            raise repeat
         return turns, lost

@@ -10,7 +10,7 @@ import msgspec
 
 from toolgen_kit.converters.agent import agent_records
 from toolgen_kit.converters.catalog import Catalog
-from toolgen_kit.converters.data_folder import Report, data_folder
+from toolgen_kit.converters.data_folder import data_folder
 from toolgen_kit.converters.inputs import InputFile, input_files
 from toolgen_kit.converters.ledger import Ledger
 from toolgen_kit.converters.retrieval import retrieval_records
@@ -19,8 +19,9 @@ from toolgen_kit.converters.toolbench.calls import CallBinder
 from toolgen_kit.converters.toolbench.queries import read_queries
 from toolgen_kit.converters.toolbench.tools import read_tools
 from toolgen_kit.converters.toolbench.trajectories import read_trajectories
-from toolgen_kit.records.files import JSON_SUFFIXES, Progress, json_line, no_progress
+from toolgen_kit.records.files import SUFFIXES, Progress, json_line, no_progress
 from toolgen_kit.records.model import Query
+from toolgen_kit.records.report import Report
 from toolgen_kit.records.toolgen import SYSTEM_PROMPT, memorization_record
 
 _UNITS = ("tools", "APIs", "APIs in queries", "queries", "query-API pairs", "trajectories", "steps")
@@ -34,15 +35,17 @@ def convert_toolbench(
     out: Path,
     system_prompt: str = SYSTEM_PROMPT,
     keep_give_ups: bool = True,
+    redact_keys: bool = False,
     progress: Progress = no_progress,
 ) -> Report:
     """Write memorization records from `tools`, retrieval records from `queries` and agent records from `answers`.
 
     Each path is a file or a folder. What cannot be used goes to `rejected.jsonl`; the report counts both.
+    `redact_keys` puts placeholders in the place of strings that look like API keys.
     """
-    tool_files = input_files(tools, JSON_SUFFIXES, out)
-    query_files = input_files(queries, JSON_SUFFIXES + retriever.SUFFIXES, out)
-    answer_files = input_files(answers, JSON_SUFFIXES, out)
+    tool_files = input_files(tools, SUFFIXES, out)
+    query_files = input_files(queries, SUFFIXES + retriever.SUFFIXES, out)
+    answer_files = input_files(answers, SUFFIXES, out)
 
     with data_folder(out, progress, "memorization") as data, tempfile.TemporaryFile() as spool:
         ledger, catalog = data.ledger, Catalog()
@@ -66,7 +69,7 @@ def convert_toolbench(
                 trajectories, bind, ledger, system_prompt=system_prompt, keep_give_ups=keep_give_ups
             )
             data.write_stage("agent", records)
-        return data.finish(_UNITS, indexing="atomic", system_prompt=system_prompt)
+        return data.finish(_UNITS, indexing="atomic", system_prompt=system_prompt, redact_keys=redact_keys)
 
 
 def _spool_queries(files: Sequence[InputFile], catalog: Catalog, ledger: Ledger, spool: IO[bytes]) -> None:

@@ -1,6 +1,5 @@
 """Read the files of ToolBench's retriever: `corpus.tsv`, `<split>.query.txt` and `qrels.<split>.tsv`."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,8 +8,8 @@ from pathlib import Path
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.converters.ledger import Ledger, Unusable
 from toolgen_kit.converters.toolbench.queries import MentionedApi
-from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import MAX_ITEM, decode, open_text
+from toolgen_kit.records.files import GZIP, decode, plain_name
+from toolgen_kit.records.lines import read_tsv
 from toolgen_kit.records.model import Query, Tool, ToolKey
 
 SUFFIXES = (".tsv", ".query.txt")
@@ -20,23 +19,30 @@ _SPLIT = re.compile(r"qrels\.(.+)\.tsv|(.+)\.query\.txt")
 
 def is_retriever_file(file: InputFile) -> bool:
     """The retriever's folder also holds each split as JSON, which must not be read a second time."""
-    if file.path.name.lower().endswith(SUFFIXES):
+    name = plain_name(file.path)
+    if name.lower().endswith(SUFFIXES):
         return True
-    return not file.given and file.path.with_name(f"qrels.{file.path.stem}.tsv").is_file()
+    return not file.given and _stored(file.path.parent, f"qrels.{Path(name).stem}.tsv").is_file()
+
+
+def _stored(folder: Path, name: str) -> Path:
+    plain, packed = folder / name, folder / (name + GZIP)
+    return packed if packed.is_file() and not plain.is_file() else plain
 
 
 def read_retriever(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query | Tool]:
     """The corpus's APIs and the queries of each split. Any one file of a split stands for all three."""
     splits: dict[tuple[Path, str], InputFile] = {}
     for file in files:
-        if match := _SPLIT.fullmatch(file.path.name):
+        name = plain_name(file.path)
+        if match := _SPLIT.fullmatch(name):
             key = file.path.parent, match[1] or match[2]
             if file.given or key not in splits:
                 splits[key] = file
-        elif file.path.name != _CORPUS:
-            reason = "also there as TSV" if file.path.suffix.startswith(".json") else "not a retriever file"
+        elif name != _CORPUS:
+            reason = "not a retriever file" if name.lower().endswith(SUFFIXES) else "also there as TSV"
             ledger.reject("queries", file.name, reason, "the retriever's queries are read from qrels.<split>.tsv")
-        elif not any(_SPLIT.fullmatch(f.path.name) for f in files if f.path.parent == file.path.parent):
+        elif not any(_SPLIT.fullmatch(plain_name(f.path)) for f in files if f.path.parent == file.path.parent):
             ledger.reject("queries", file.name, "not a retriever file", "a corpus needs its qrels.<split>.tsv")
 
     for (folder, split), file in splits.items():
@@ -49,7 +55,7 @@ def read_retriever(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query
 
 def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger) -> Iterator[Query | Tool]:
     def rows(name: str, unit: str, columns: int) -> Iterator[tuple[str, list[str]]]:
-        for line, row in _rows(folder / name):
+        for line, row in read_tsv(_stored(folder, name)):
             if len(row) >= columns and not any(row[columns:]):  # a spreadsheet may add empty cells
                 yield f"{prefix}{name}:{line}", row[:columns]
             else:
@@ -81,19 +87,3 @@ def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger) -> Iterat
             relevant[query_id].append(documents[doc_id])
     for query_id, (source, text) in texts.items():
         yield Query(source, text, tuple(relevant[query_id]), offered=())
-
-
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The files come from pandas, which quotes a field that holds a quote, a tab or a line break."""
-    csv.field_size_limit(MAX_ITEM)
-    with open_text(path, newline="") as stream:
-        reader = csv.reader(stream, delimiter="\t", strict=True)
-        try:
-            for row in reader:
-                if text := "".join(row).strip():
-                    text.encode()
-                    yield reader.line_num, row
-        except csv.Error as error:
-            raise DataError(f"{path.name}:{reader.line_num} is not quoted as pandas does it ({error})") from None
-        except UnicodeError:
-            raise DataError(f"{path.name}:{reader.line_num} is not UTF-8; save the file as UTF-8") from None

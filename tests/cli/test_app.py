@@ -7,21 +7,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from command import kit
 from toolbench_files import ROOT, SAMPLE
 
 CONVERT = ["convert", "toolbench", "--tools", SAMPLE / "tools", "--answers", SAMPLE / "answers", "--out"]
-WITHOUT_TRAIN_EXTRA = """
-import sys
-sys.modules.update(dict.fromkeys(["torch", "transformers", "llamafactory", "numpy", "omegaconf", "huggingface_hub"]))
-"""
-
-
-def kit(*arguments, prelude=WITHOUT_TRAIN_EXTRA, **options):
-    program = f"{prelude}\nfrom toolgen_kit.cli.app import main; main()"
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
-    done = subprocess.run([sys.executable, "-c", program, *map(str, arguments)], text=True, check=False, **options)
-    assert "Traceback" not in done.stdout
-    return done.returncode, done.stdout
 
 
 def test_the_data_commands_need_no_torch(tmp_path):
@@ -47,7 +36,13 @@ def test_the_data_commands_need_no_torch(tmp_path):
         (["validate", "absent"], 2, "absent does not exist"),
         ([*CONVERT, "bad.jsonl"], 2, "is a file"),
         (["export", ".", "--for", "llamafactory"], 2, "has no records"),
-        (["pack", "recipe.yaml"], 2, "`train` extra"),
+        (["tokens", "init", "--model", ".", "--tokens", "tokens.txt", "--out", "out"], 2, "`train` extra"),
+        (["validate", "bad.jsonl", "seed=1"], 2, "no recipe for it to override"),
+        (["schema", "absent"], 2, "there are catalog, dataset-info"),
+        (["show", "."], 2, "add --html FILE"),
+        (["show", "bad.jsonl", "--html", "bad.jsonl"], 2, "was not written by this command"),
+        (["push", ".", "me/set"], 2, "not a data folder"),
+        (["pull", "not a name", "--out", "data"], 2, "must be owner/name"),
         (["convert", "functioncall", "bad.jsonl", "--out", "data"], 1, "bad.jsonl:1: not a conversation"),
         (["convert", "functioncall", "absent/rows.json", "--out", "data"], 2, "does not exist"),
         (["serve"], 2, "give --model DIR, or --backend URL"),
@@ -58,7 +53,8 @@ def test_the_data_commands_need_no_torch(tmp_path):
     ],
 )
 def test_mistakes_get_a_message_and_their_exit_status(tmp_path, arguments, status, message):
-    (tmp_path / "bad.jsonl").write_text("{}\n")
+    for name, text in {"bad.jsonl": "{}", "config.json": "{}", "tokens.txt": "<<a>>"}.items():
+        (tmp_path / name).write_text(text + "\n")
     got, text = kit(*arguments, cwd=tmp_path)
     assert (got, message in text) == (status, True), text
 
@@ -91,7 +87,7 @@ def test_new_keeps_a_recipe_that_was_edited(tmp_path):
 def test_the_wheel_holds_all_code_recipes_schemas_and_the_sample(tmp_path):
     clutter = shutil.ignore_patterns(".*", "build", "dist", "data", "saves", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=clutter)
-    folders = "cli converters evaluation examples inference recipes records tokens training validate"
+    folders = "cli converters evaluation examples hub inference overview recipes records tokens training validate"
     expected = {
         path.relative_to(source) for name in folders.split() for path in (source / name).rglob("*") if path.is_file()
     }

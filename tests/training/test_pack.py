@@ -12,7 +12,7 @@ from llamafactory.train.tuner import run_exp
 from toolbench_files import SAMPLE, lines
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from toolgen_kit.converters.export import export_llamafactory
+from toolgen_kit.converters.exports.llamafactory import export_llamafactory
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.folder import TOOLGEN_STAGES

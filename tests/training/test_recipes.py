@@ -13,7 +13,7 @@ from toolgen_kit.training.launch import require_known_keys
 from toolgen_kit.training.pipeline import TOKEN_KEYS, load_pipeline
 from toolgen_kit.training.recipe import data_settings
 
-PIPELINES = sorted((ROOT / "recipes").iterdir())
+PIPELINES = sorted({path.parent for path in ROOT.glob("recipes/*/*.yaml")})
 CPU = ROOT / "recipes" / "smollm2-135m-cpu"
 TOOLGEN = [folder for folder in PIPELINES if (folder / "0_tokens.yaml").exists()]
 

@@ -1,19 +1,17 @@
 import json
-import os
-import subprocess
 import sys
 
 import pyarrow as pa
 import pytest
 from chats import CLOCK, CONVERSATIONS, TOOLS, WEATHER, assistant, calls, glaive, result, tag, user
-from hub import hub_app
+from command import kit
 from pyarrow import parquet
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 from toolbench_files import SAMPLE
 
-from toolgen_kit.converters.export import export_llamafactory
+from toolgen_kit.converters.exports.llamafactory import export_llamafactory
 from toolgen_kit.converters.functioncall.convert import convert_functioncall
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.errors import UsageError
@@ -140,7 +138,8 @@ def test_no_depth_of_nesting_stops_a_conversion(tmp_path):
     depths = range(100, sys.getrecursionlimit() + 10)
     (tmp_path / "in.jsonl").write_text("\n".join(row.replace('"DEEP"', "[" * n + "]" * n) for n in depths))
     tally = convert_functioncall([tmp_path / "in.jsonl"], out=tmp_path / "data").inputs["conversations"]
-    assert (tally.read, tally.converted > 500) == (len(depths), True)
+    assert (tally.read, tally.converted) == (len(depths), sum(depth + 4 <= 500 for depth in depths))
+    assert list(Validation([tmp_path / "data"])) == []
 
 
 def test_a_schema_is_never_fetched(convert, host, tmp_path):
@@ -216,22 +215,20 @@ def test_parquet_gives_no_nulls_for_the_keys_of_other_rows(convert, tmp_path):
     assert report.inputs["conversations"].rejected == {"unreadable": 1}
 
 
-def test_a_hub_name_goes_through_datasets(convert, host, tmp_path):
+def test_a_hub_name_goes_through_datasets(convert, hub, tmp_path):
     convert(GLAIVE)
-    url = host(hub_app("someone/glaive", "glaive.json", json.dumps([GLAIVE]).encode()))
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
-    environment |= {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path / "cache")}
+    hub.add("someone/glaive", {"glaive.json": json.dumps([GLAIVE]).encode()})
 
     def run(name):
-        command = [sys.executable, "-c", "from toolgen_kit.cli.app import main; main()", "convert", "functioncall"]
-        return subprocess.run([*command, name, "--out=hub"], env=environment, cwd=tmp_path, capture_output=True)
+        return kit("convert", "functioncall", name, "--out=hub", prelude="", cwd=tmp_path)
 
-    assert run("someone/glaive").returncode == 0
+    assert run("someone/glaive")[0] == 0
     assert (
         (tmp_path / "data/functioncall.jsonl").read_text().startswith((tmp_path / "hub/functioncall.jsonl").read_text())
     )
-    missing = run("someone/else")
-    assert (missing.returncode, b"is not a path, and the Hub" in missing.stderr) == (2, True)
+    assert json.loads((tmp_path / "hub/report.json").read_text())["sources"] == ["someone/glaive"]
+    status, text = run("someone/else")
+    assert (status, "is not a path, and the Hub" in text) == (2, True)
 
 
 def test_no_request_is_both_trained_and_held_out(tmp_path):

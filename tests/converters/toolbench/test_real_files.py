@@ -1,24 +1,16 @@
 import json
 from collections import Counter
 
-import pytest
 from toolbench_files import lines
 
 from toolgen_kit.converters.toolbench import names
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
+from toolgen_kit.records.report import read_report
 from toolgen_kit.validate.check import Validation
 
 
-@pytest.fixture(scope="module")
-def converted(toolbench, tmp_path_factory):
-    out = tmp_path_factory.mktemp("real")
-    queries = [toolbench / "instruction", toolbench / "test_instruction"]
-    answers = [toolbench / "answer", toolbench / "reruns"]
-    return out, convert_toolbench(tools=[toolbench / "toolenv"], queries=queries, answers=answers, out=out)
-
-
-def test_every_input_is_accounted_for_and_the_output_validates(converted):
-    out, report = converted
+def test_every_input_is_accounted_for_and_the_output_validates(real_data):
+    out, report = real_data, read_report(real_data)
     assert {unit: tally.read for unit, tally in report.inputs.items()} == {
         "tools": 12_300,
         "APIs": 46_802,
@@ -29,12 +21,12 @@ def test_every_input_is_accounted_for_and_the_output_validates(converted):
         "steps": 1_232,
     }
     assert len(lines(out / "rejected.jsonl")) == sum(t.read - t.converted for t in report.inputs.values())
-    assert (report.tokens, report.records["retrieval"]) == (46_269 + 774 + 1, 2_652)
+    assert (report.tokens, report.records["retrieval"]) == (46_269 + 774 + 1, 2_650)
     assert list(Validation([out])) == []
 
 
-def test_each_kept_call_is_trained_once_after_its_own_history(converted, toolbench):
-    out, _ = converted
+def test_each_kept_call_is_trained_once_after_its_own_history(real_data, toolbench):
+    out = real_data
     rejected = {line["source"] for line in lines(out / "rejected.jsonl")}
     expected = Counter()
     for path in [*toolbench.glob("answer/*/*.json"), *toolbench.glob("reruns/*/*.json")]:

@@ -1,11 +1,10 @@
-"""Export records for a trainer that has no per-turn masks."""
+"""Export records for LLaMA-Factory's own loader, which can train only the last turn of a row."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from toolgen_kit.records import folder, outputs
 from toolgen_kit.records.dialogue import as_chat, read_records
-from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import write_lines
 from toolgen_kit.records.model import Record, Turn
 
@@ -25,15 +24,12 @@ def export_llamafactory(data: Path, out: Path) -> dict[str, int]:
 
     LLaMA-Factory's own loader trains exactly the marked turns of these rows, given `mask_history: true`.
     """
-    stages = folder.stages_in(data)
-    if not stages:
-        raise UsageError(f"{data} has no records; name a folder that `toolgen-kit convert` wrote")
-    rows = {}
+    stages, rows = folder.require_stages(data), {}
     with outputs.staging(out) as staged:
         for stage in stages:
             records = read_records(data / folder.records_file(stage))
             unfolded = (row for _, record in records for row in unfold(record))
             rows[stage] = write_lines(staged / folder.unfolded_file(stage), unfolded)
+        folder.stage_registry(staged, out, {stage: folder.registry_entry(stage) for stage in stages})
         outputs.publish(staged, out, "export", folder.records_fingerprint(data))
-    folder.write_registry(out, stages)
     return rows

@@ -1,0 +1,57 @@
+"""What must hold before anything leaves the machine. Messages name files without their folder."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from toolgen_kit.hub.tables import TABLES
+from toolgen_kit.records import folder
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import Progress
+from toolgen_kit.records.keys import find_keys, keys_in
+from toolgen_kit.validate.check import Validation
+
+_SENT = (*TABLES, folder.REPORT)
+_SHOWN = 10
+_PATH = re.compile(r"""(?:^|[\s=("'])(?:~?/\w|\.\.?[/\\]|[A-Za-z]:[/\\]|file:)""")
+
+
+def require_valid(data: Path, progress: Progress) -> None:
+    if not folder.is_data_folder(data) or not folder.stages_in(data):
+        raise UsageError("that is not a data folder; name one that `toolgen-kit convert` or `pull` wrote")
+    faults = (fault for fault in Validation([data], progress=progress) if fault.path.name in _SENT)
+    places = (f"{fault.path.name}:{fault.line}: {fault.problem}" for fault in faults)
+    _refuse(map(_masked, places), "the data has faults", "`toolgen-kit validate` shows them all")
+
+
+def require_no_keys(data: Path) -> None:
+    paths = (data / name for name in _SENT if (data / name).is_file())
+    places = (f"{path.name}:{line}: {_start(key)}" for path in paths for line, key in keys_in(path))
+    advice = "Convert again with --redact-keys, or push with --allow-keys if none of them is secret"
+    _refuse(places, "the data holds strings that look like API keys", advice)
+
+
+def require_fit_for_card(sources: Sequence[str], license_id: str | None) -> None:
+    for number, source in enumerate(sources, 1):
+        if _PATH.search(source) or ("/" in source and os.path.lexists(source)) or find_keys(source.encode()):
+            raise UsageError(f"source {number} holds a local path or a key; give a public name or a URL")
+    if license_id is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", license_id):
+        raise UsageError("give the licence by the Hub's identifier for it, such as apache-2.0, cc-by-4.0 or other")
+
+
+def _refuse(places: Iterable[str], problem: str, advice: str) -> None:
+    if shown := list(islice(places, _SHOWN + 1)):
+        lines = "".join(f"\n  {place}" for place in shown[:_SHOWN] + ["and more"] * (len(shown) > _SHOWN))
+        raise DataError(f"{problem}, so nothing was sent:{lines}\n{advice}.")
+
+
+def _start(key: bytes) -> str:
+    return f"{key[:4].decode()}... ({len(key)} characters)"
+
+
+def _masked(text: str) -> str:
+    for _, key in find_keys(text.encode(errors="replace")):
+        text = text.replace(key.decode(), _start(key))
+    return text

@@ -1,0 +1,46 @@
+"""Fetch ToolGen's published JSON files into a folder that the recipes train on."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from toolgen_kit.records import folder, outputs
+from toolgen_kit.records.dialogue import parse_record
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import Progress, read_items
+from toolgen_kit.records.packs import retire_packs
+from toolgen_kit.records.toolgen import FINISH, tool_tokens, write_tokens
+
+_FILES = {
+    "memorization": "toolgen_atomic_memorization.json",
+    "retrieval": "toolgen_atomic_retrieval_G123.json",
+    "agent": "toolgen_atomic_G123_dfs.json",
+}
+
+
+def published_files(names: Iterable[str]) -> dict[str, str]:
+    """The path in a repository of each stage's file, as far as it has them."""
+    paths = {PurePosixPath(name).name: name for name in sorted(names, key=len, reverse=True)}
+    return {stage: paths[name] for stage, name in _FILES.items() if name in paths}
+
+
+def pull_published(fetched: Mapping[str, Path], out: Path, progress: Progress) -> dict[str, int]:
+    """The files stay as they are. Beside them go a registry, and the list of the tokens that they name."""
+    outputs.require_own(out, "published")
+    rows, tokens = dict.fromkeys((_FILES[stage] for stage in fetched), 0), {FINISH.token}
+    with outputs.staging(out) as staged:
+        for done, (name, path) in enumerate(zip(rows, fetched.values(), strict=True)):
+            progress(name, done, len(rows))
+            for _, text in read_items(shutil.copyfile(path, staged / name)):
+                rows[name] += 1
+                with suppress(DataError):  # `validate` names such a record, in a file that can then be mended
+                    tokens.update(token for _, token in tool_tokens(parse_record(text).conversations))
+        write_tokens(staged / folder.TOKENS, sorted(tokens))
+        entries = {stage: folder.registry_entry(stage) | {"records": _FILES[stage]} for stage in fetched}
+        folder.stage_registry(staged, out, entries)
+        made_from = outputs.fingerprint([outputs.file_digest(staged / name) for name in rows])
+        if not outputs.is_current(out, "published", made_from):
+            retire_packs(out)
+        outputs.publish(staged, out, "published", made_from)
+    return rows | {folder.TOKENS: len(tokens)}

@@ -1,0 +1,86 @@
+"""Write a table as Parquet shards, read it back, and list the shards of a repository in `toolgen.json`."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+from msgspec import Struct
+from pyarrow import parquet
+
+from toolgen_kit.hub.tables import Row, Table
+from toolgen_kit.records import outputs
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import read_json
+from toolgen_kit.records.report import Report
+
+INDEX = "toolgen.json"
+SHARD_BYTES = 32 << 20
+_GROUP_BYTES = 4 << 20
+
+
+class Shard(Struct, frozen=True):
+    path: str
+    rows: int
+    sha256: str
+
+
+class Index(Struct, frozen=True):
+    """The shards of each file of the data folder, in order. They are the only files that a later push removes."""
+
+    format_version: int
+    files: dict[str, list[Shard]]
+    report: Report
+
+    def shards(self) -> list[Shard]:
+        return [shard for shards in self.files.values() for shard in shards]
+
+
+class _Version(Struct):
+    format_version: int
+
+
+def read_index(path: Path, repo: str) -> Index:
+    outputs.require_known_format(Path(repo), read_json(path, _Version).format_version)
+    return read_json(path, Index)
+
+
+def write_shards(table: Table, rows: Iterable[Row], tree: Path) -> list[Shard]:
+    (tree / table.config).mkdir(exist_ok=True)
+    shards = []
+    for number, placed in groupby(_placed(rows), itemgetter(0)):
+        name, count = f"{table.config}/{table.split}-{number:05}.parquet", 0
+        with parquet.ParquetWriter(tree / name, table.schema, compression="zstd", write_page_index=True) as writer:
+            for _, group in groupby(placed, itemgetter(1)):
+                writer.write_table(batch := pa.Table.from_pylist([row for _, _, row in group], table.schema))
+                count += len(batch)
+        shards.append(Shard(name, count, outputs.file_digest(tree / name)))
+    return shards
+
+
+def _placed(rows: Iterable[Row]) -> Iterator[tuple[int, int, Row]]:
+    """Each row after its shard and its row group.
+
+    Past `SHARD_BYTES`, a row's own content decides whether it ends the shard. So a row that is added or removed changes
+    its shard and seldom the next, where shards of one size would all shift and be sent again.
+    """
+    shard = size = 0
+    for row in rows:
+        yield shard, size // _GROUP_BYTES, row
+        text = msgspec.json.encode(row)
+        size += len(text)
+        if size > 8 * SHARD_BYTES or (size > SHARD_BYTES and zlib.crc32(text) * SHARD_BYTES < len(text) << 32):
+            shard, size = shard + 1, 0
+
+
+def read_shard(path: Path, shard: Shard, table: Table) -> Iterator[Row]:
+    if not path.is_file() or outputs.file_digest(path) != shard.sha256:
+        raise DataError(f"{shard.path} is not the file that was pushed; pull an earlier --revision, or push again")
+    try:
+        for batch in parquet.ParquetFile(path, pre_buffer=False).iter_batches(256):
+            yield from batch.cast(table.schema).to_pylist()
+    except (pa.ArrowException, ValueError):
+        raise DataError(f"{shard.path} is not a table of {table.config}; push again") from None

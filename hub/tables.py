@@ -1,0 +1,68 @@
+"""The files of a data folder as tables: their place in a repository, their Arrow schemas, and their rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from toolgen_kit.records import folder
+from toolgen_kit.records.files import convert, decode, read_as, write_lines
+from toolgen_kit.records.model import Record, Tool
+from toolgen_kit.records.toolgen import read_tokens, write_tokens
+
+Row = dict[str, Any]
+# As structs, each parameter would come back with the keys of all the others, and defaults of mixed types would not fit.
+_AS_JSON = ("required", "optional")
+_TURN = pa.struct([("role", pa.string()), ("content", pa.string()), ("loss", pa.bool_())])
+
+
+@dataclass(frozen=True)
+class Table:
+    config: str
+    split: str
+    schema: pa.Schema
+    read: Callable[[Path], Iterable[Row]]
+    write: Callable[[Path, Iterable[Row]], object]
+
+
+def _records(config: str, split: str = "train") -> Table:
+    return Table(
+        config,
+        split,
+        pa.schema([("conversations", pa.list_(_TURN))]),
+        lambda path: (msgspec.to_builtins(record) for _, record in read_as(path, Record)),
+        lambda path, rows: write_lines(path, (convert(row, Record) for row in rows)),
+    )
+
+
+def _read_catalog(path: Path) -> Iterator[Row]:
+    for _, tool in read_as(path, Tool):
+        row = msgspec.structs.asdict(tool)
+        yield row | {key: msgspec.json.encode(row[key]).decode() for key in _AS_JSON}
+
+
+def _write_catalog(path: Path, rows: Iterable[Row]) -> None:
+    write_lines(path, (convert(row | {key: decode(row[key], object) for key in _AS_JSON}, Tool) for row in rows))
+
+
+TABLES = {
+    **{folder.records_file(stage): _records(stage) for stage in folder.STAGES},
+    folder.HELD_OUT: _records(folder.FUNCTIONCALL, "test"),
+    folder.TOKENS: Table(
+        "tokens",
+        "train",
+        pa.schema([("token", pa.string())]),
+        lambda path: ({"token": token} for token in read_tokens(path)),
+        lambda path, rows: write_tokens(path, (row["token"] for row in rows)),
+    ),
+    folder.CATALOG: Table(
+        "catalog",
+        "train",
+        pa.schema([(name, pa.string()) for name in Tool.__struct_fields__]),
+        _read_catalog,
+        _write_catalog,
+    ),
+}

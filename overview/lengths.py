@@ -1,0 +1,63 @@
+"""Measure records against a length limit, and bin the lengths."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from toolgen_kit.records.model import Turn
+
+_LIMITS = {"memorization": 1024, "retrieval": 1024, "agent": 6144}
+"""Those of the GPU recipes. Any other file gets LLaMA-Factory's default."""
+_BINS_TO_LIMIT, _BINS = 24, 32
+
+
+@dataclass(frozen=True)
+class Ruler:
+    limit: int
+    length: Callable[[Sequence[Turn]], int]
+    method: str
+
+
+def choose_ruler(records: Path, recipe: Path | None, *, is_named: bool) -> Ruler:
+    """That of the recipe which trains on this file. For a file that the user named, one recipe counts in any case."""
+    if recipe is None:
+        return Ruler(_LIMITS.get(records.stem, 2048), _guess, "Tokens are guessed as one for every four bytes.")
+    from toolgen_kit.tokens import source
+    from toolgen_kit.tokens.estimate import Estimator
+    from toolgen_kit.training.lineage import load_step, origin
+    from toolgen_kit.training.pipeline import load_pipeline
+    from toolgen_kit.training.recipe import data_settings, listed
+
+    steps = load_pipeline(recipe) if recipe.is_dir() else []
+    for step, earlier in [(step, steps[:at]) for at, step in enumerate(steps)] or [load_step(recipe)]:
+        names = {records.name, f"toolgen_{records.stem}"}
+        if (is_named and not steps) or not names.isdisjoint(listed(step.recipe.get("dataset"))):
+            settings, start = data_settings(step.recipe), origin(step, earlier)
+            estimator = Estimator(source.locate(start.model, weights=False, revision=start.revision))
+            method = f"Tokens are counted with the tokenizer of {step.path.name}, and the template's are estimated."
+            return Ruler(settings.row_length, partial(estimator.length, template=settings.template), method)
+    return choose_ruler(records, None, is_named=is_named)
+
+
+def _guess(turns: Sequence[Turn]) -> int:
+    return sum(len(turn.content.encode()) // 4 + 5 for turn in turns)
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Lengths from `low` to `high`. The last bin has no upper end."""
+
+    low: int
+    high: int | None
+    count: int
+
+
+def histogram(lengths: Counter[int], limit: int) -> list[Bin]:
+    """The limit falls between two bins, three quarters of the way along."""
+    counts = Counter[int]()
+    for length, count in lengths.items():
+        counts[min((length * _BINS_TO_LIMIT - 1) // limit, _BINS - 1)] += count
+    ends = [at * limit // _BINS_TO_LIMIT for at in range(_BINS)]
+    return [Bin(low + 1, high, counts[at]) for at, (low, high) in enumerate(zip(ends, [*ends[1:], None], strict=True))]

@@ -1,0 +1,38 @@
+"""Make sure that a stage trains the rows of the tool tokens."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import read_json
+from toolgen_kit.training.pipeline import Step
+from toolgen_kit.training.recipe import listed
+
+_LLAMA_LIKE = "embed_tokens", "lm_head"
+VOCABULARY_MODULES = {
+    "gpt_neox": ("embed_in", "embed_out"),
+    **dict.fromkeys(["gpt2", "gptj", "gpt_neo", "gpt_bigcode", "codegen", "mpt"], ("wte", "lm_head")),
+    **dict.fromkeys(["bloom", "falcon"], ("word_embeddings", "lm_head")),
+}
+
+
+def usual_modules(model_type: str) -> tuple[str, str]:
+    """The names of the embeddings and the head, for a caller that has no torch to ask the model itself."""
+    return VOCABULARY_MODULES.get(model_type, _LLAMA_LIKE)
+
+
+def require_trainable_rows(step: Step, modules: Sequence[str]) -> None:
+    """peft passes over an `additional_target` that names no module, and the tool tokens would never be learned.
+
+    A stage that goes on with an adapter trains what the adapter does, whatever its own recipe says.
+    """
+    method = step.recipe.get("finetuning_type", "lora")
+    if method == "full":
+        return
+    key = "freeze_extra_modules" if method == "freeze" else "additional_target"
+    trained = step.recipe.get(key)
+    if step.continued_adapter:
+        trained = read_json(step.continued_adapter / "adapter_config.json", dict[str, Any]).get("modules_to_save")
+    names = [module.rpartition(".")[2] for module in modules]
+    if not set(names) <= {name.rpartition(".")[2] for name in listed(trained)}:
+        raise UsageError(f"step {step.name} would leave the tool tokens' rows frozen; set {key}={','.join(names)}")

@@ -1,0 +1,66 @@
+"""Check the datasets that a training recipe names."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from toolgen_kit.records import folder
+from toolgen_kit.records.files import SUFFIXES, convert, plain_name, read_as
+from toolgen_kit.training.pipeline import Step
+from toolgen_kit.training.recipe import listed
+from toolgen_kit.validate.findings import Finding
+from toolgen_kit.validate.registry import entry_faults, export_faults, loaded_file
+from toolgen_kit.validate.stage import at_key
+
+
+class _Turn(Struct):
+    loss: bool | None = None
+
+
+def dataset_findings(step: Step) -> Iterator[Finding]:
+    """Without a pack, LLaMA-Factory's own loader reads the files, and it ignores `loss`."""
+    root, has_pack = step.data, bool(step.recipe.get("tokenized_path"))
+    registry = folder.read_registry(root)
+    if not has_pack:
+        yield from (at_key(step, "dataset", *fault) for fault in export_faults(root))
+    for key in ("dataset", "eval_dataset"):
+        for name in listed(step.recipe.get(key)):
+            if name not in registry:
+                if not (has_pack and (root / name).is_file()):
+                    problem = f"{root} has no dataset {name}; make it with `toolgen-kit convert ... --out {root}`"
+                    yield at_key(step, key, "missing-file", problem)
+            elif faults := list(entry_faults(root, registry[name])):
+                yield from (at_key(step, key, rule, f"{name}: {problem}") for rule, problem in faults)
+            elif not has_pack and (file := loaded_file(root, registry[name])):
+                yield from _loader_findings(step, key, file, registry[name])
+
+
+def has_records(step: Step) -> bool:
+    """Whether it trains on the kit's records, by way of a pack or an export."""
+    entries = (folder.read_registry(step.data).get(name, {}) for name in listed(step.recipe.get("dataset")))
+    files = [step.data / entry.get("records", "") for entry in entries]
+    return bool(step.recipe.get("tokenized_path")) or all(path.is_file() for path in files)
+
+
+def _loader_findings(step: Step, key: str, file: Path, entry: dict[str, Any]) -> Iterator[Finding]:
+    advice = "add a `tokenized_path` and run `toolgen-kit pack`"
+    if not file.exists():
+        yield at_key(step, key, "missing-file", f"{file} does not exist; {advice}, or run `toolgen-kit export`")
+    elif entry.get("formatting") == "sharegpt" and plain_name(file).endswith(SUFFIXES):
+        column = entry.get("columns", {}).get("messages", "conversations")
+        for line, row in read_as(file, dict[str, Any]):
+            marks = [turn.loss for turn in convert(row.get(column), list[_Turn])]
+            if any(mark is not None for mark in marks) and list(map(bool, marks)) != _trained(step, len(marks)):
+                problem = f"LLaMA-Factory would not train the turns that are marked in {file}:{line}; {advice}"
+                yield at_key(step, key, "mask", f"{problem}, or train an export with `mask_history: true`")
+                return
+
+
+def _trained(step: Step, turns: int) -> list[bool]:
+    """Its loader takes only rows that alternate and end with the assistant."""
+    if step.recipe.get("train_on_prompt"):
+        return [True] * turns
+    is_last_only = bool(step.recipe.get("mask_history"))
+    return [back == 0 if is_last_only else back % 2 == 0 and back < turns - 1 for back in reversed(range(turns))]

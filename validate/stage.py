@@ -1,0 +1,120 @@
+"""Check a training recipe against its records, its model and its pack. It needs no torch."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from toolgen_kit.records import outputs, packs
+from toolgen_kit.records.dialogue import read_records
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import Progress, read_json
+from toolgen_kit.records.toolgen import read_tokens, tool_tokens
+from toolgen_kit.tokens import source
+from toolgen_kit.tokens.estimate import Estimator
+from toolgen_kit.training import pack
+from toolgen_kit.training.lineage import maker, origin
+from toolgen_kit.training.pipeline import Step
+from toolgen_kit.training.recipe import data_settings
+from toolgen_kit.training.shrink import fitting_end, targets
+from toolgen_kit.training.trainable import require_trainable_rows, usual_modules
+from toolgen_kit.validate.findings import Finding
+from toolgen_kit.validate.targets import line_of
+
+_TOLERATED_LOSS = 0.01
+"""The share of targets that the length limit may cost before that is a fault. Real sets have a few huge records."""
+
+
+def at_key(step: Step, key: str, rule: str, problem: str, *, is_warning: bool = False) -> Finding:
+    return Finding(rule, problem, step.path, line_of(step.path, rf"{key}\s*:"), is_warning=is_warning)
+
+
+class StageCheck:
+    """A model that an earlier step is yet to make is judged by how it is made."""
+
+    def __init__(self, step: Step, earlier: Sequence[Step], progress: Progress) -> None:
+        self._step, self._earlier, self._progress = step, earlier, progress
+        self._settings, self._origin = data_settings(step.recipe), origin(step, earlier)
+        self._at = partial(at_key, step)
+
+    def findings(self) -> Iterator[Finding]:
+        files, model, estimator = self._settings.record_files(self._settings.dataset), None, None
+        try:
+            model = source.locate(self._origin.model, weights=False, revision=self._origin.revision)
+            estimator = Estimator(model)
+        except UsageError as error:
+            problem = f"the lengths and the model's own tokens were not checked: {error}"
+            yield self._at("model_name_or_path", "unchecked", problem, is_warning=True)
+        packed = self._packed(None if self._origin.is_pending else model)
+        if isinstance(packed, Finding):
+            yield packed
+        exact = packed.lost_targets if isinstance(packed, pack.PackReport) else None
+        tools, total, estimated = self._survey(files, estimator if exact is None else None)
+        yield from self._length_findings(exact or estimated, total, is_exact=exact is not None)
+        if tools:
+            yield from self._token_findings(tools, estimator)
+            yield from self._frozen_findings(model)
+
+    def _packed(self, model: Path | None) -> pack.PackReport | Finding | None:
+        """The report of a current pack, what is wrong with another, or None if there is none."""
+        if not self._step.recipe.get("tokenized_path"):
+            return None
+        out, at = Path(self._step.required("tokenized_path")), partial(self._at, "tokenized_path")
+        if packs.is_foreign_pack(out):
+            return at("stale-pack", f"LLaMA-Factory made {out} by itself, without the masks; run `toolgen-kit pack`")
+        if not outputs.read_manifest(out, "pack"):
+            return None
+        if model is None:
+            return at("unchecked", f"{out} was not checked, as its model is not here", is_warning=True)
+        if outputs.is_current(out, "pack", pack.pack_fingerprint(self._settings, model)):
+            return read_json(out / pack.REPORT, pack.PackReport)
+        return at("stale-pack", f"{out} was made from other records, settings or tokens; run `toolgen-kit pack` again")
+
+    def _survey(self, files: Sequence[Path], estimator: Estimator | None) -> tuple[dict[str, str], int, int]:
+        """Each tool token with its first place, the number of targets, and how many of them will not fit."""
+        settings, total, lost = self._settings, 0, 0
+        tools: dict[str, str] = {}
+        fits = partial(estimator.fits, template=settings.template, limit=settings.row_length) if estimator else None
+        for done, path in enumerate(files):
+            self._progress(self._step.path.name, done, len(files))
+            for line, record in islice(read_records(path), settings.max_samples):
+                turns = record.conversations
+                tools |= {token: f"{path}:{line}" for _, token in tool_tokens(turns) if token not in tools}
+                total += targets(turns)
+                if fits and not fits(turns):
+                    lost += targets(turns[fitting_end(turns, fits) :])
+        return tools, total, lost
+
+    def _length_findings(self, lost: int, total: int, *, is_exact: bool) -> Iterator[Finding]:
+        if lost:
+            count = f"{'' if is_exact else 'about '}{lost:,} of {total:,} targets"
+            problem = (
+                f"{count} do not fit in {self._settings.row_length} tokens and are not trained; raise `cutoff_len`"
+            )
+            yield self._at("cutoff_len", "length", problem, is_warning=lost <= total * _TOLERATED_LOSS)
+
+    def _token_findings(self, tools: dict[str, str], estimator: Estimator | None) -> Iterator[Finding]:
+        lists = self._origin.token_lists
+        if not (estimator or lists) or not all(path.is_file() for path in lists):
+            return
+        known = set[str]().union(estimator.added if estimator else (), *map(read_tokens, lists))
+        if missing := [token for token in tools if token not in known]:
+            problem = (
+                f"the model lacks {len(missing):,} of the {len(tools):,} tool tokens, such as {missing[0]!r} of "
+                f"{tools[missing[0]]}; run `toolgen-kit tokens init` with this data's tokens.txt, and train its output"
+            )
+            yield self._at("model_name_or_path", "model-tokens", problem)
+
+    def _frozen_findings(self, model: Path | None) -> Iterator[Finding]:
+        step, earlier = self._step, self._earlier
+        while step.continued_adapter and not (step.continued_adapter / "adapter_config.json").is_file():
+            if (before := maker(step.continued_adapter, earlier)) is None:
+                return
+            step, earlier = before, earlier[: earlier.index(before)]
+        config = read_json(model / "config.json", dict[str, Any]) if model else {}
+        try:
+            require_trainable_rows(step, usual_modules(str(config.get("model_type"))))
+        except UsageError as error:
+            key = "additional_target" if "additional_target" in self._step.recipe else "finetuning_type"
+            yield self._at(key, "frozen-rows", str(error))
