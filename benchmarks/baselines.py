@@ -4,8 +4,11 @@ import ast
 import json
 import re
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+_STAGES = "memorization", "retrieval", "agent"
 
 
 def load(*folders: str) -> None:
@@ -81,7 +84,39 @@ def glaive(file: str, out: str) -> None:
                 print(line, file=stream)
 
 
-JOBS: dict[str, Callable[..., None]] = {job.__name__: job for job in (load, validate, tokens, tokenize, glaive)}
+def to_parquet(data: str, out: str) -> None:
+    """What `push_to_hub` does before it uploads, for the records alone: nothing is validated or searched for keys."""
+    from datasets import load_dataset
+
+    for stage in _STAGES:
+        with tempfile.TemporaryDirectory(dir=".") as cache:
+            rows = load_dataset("json", data_files=f"{data}/{stage}.jsonl", split="train", cache_dir=cache)
+            rows.to_parquet(f"{out}/{stage}.parquet")
+
+
+def to_json(shards: str, out: str) -> None:
+    from datasets import load_dataset
+
+    for stage in _STAGES:
+        with tempfile.TemporaryDirectory(dir=".") as cache:
+            rows = load_dataset("parquet", data_files=f"{shards}/{stage}.parquet", split="train", cache_dir=cache)
+            rows.to_json(f"{out}/{stage}.jsonl")
+
+
+def to_array(data: str, out: str) -> None:
+    """The plain script: load all, rename the role, dump."""
+    Path(out).mkdir(exist_ok=True)
+    for stage in _STAGES:
+        with Path(data, f"{stage}.jsonl").open("rb") as stream:
+            rows = [json.loads(line) for line in stream]
+        for turn in (turn for row in rows for turn in row["conversations"] if turn["role"] == "tool"):
+            turn["role"] = "user"
+        Path(out, f"{stage}.json").write_text(json.dumps(rows))
+
+
+JOBS: dict[str, Callable[..., None]] = {
+    job.__name__: job for job in (load, validate, tokens, tokenize, glaive, to_parquet, to_json, to_array)
+}
 
 if __name__ == "__main__":
     JOBS[sys.argv[1]](*sys.argv[2:])

@@ -15,6 +15,8 @@ from toolgen_kit.records.folder import TOOLGEN_STAGES
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RECIPE = "recipes/smollm2-135m-cpu/2_retrieval.yaml"
 RETRIEVAL_ROWS = 490_000
+INPUTS = {"toolenv": "tools", "instruction": "queries", "test_instruction": "queries"}
+INPUTS |= {"answer": "answers", "reruns": "answers"}
 KIT = str(Path(sys.executable).with_name("toolgen-kit"))
 BASELINE = [sys.executable, str(Path(__file__).resolve().with_name("baselines.py"))]
 
@@ -36,12 +38,16 @@ def compare(job: str, kit: list[str | Path], baseline: list[str | Path]) -> None
     )
 
 
-def grow_retrieval() -> None:
+def real_inputs(toolbench: Path) -> list[str]:
+    return [f"--{option}={toolbench / name}" for name, option in INPUTS.items()]
+
+
+def grow(stage: str, rows: int = RETRIEVAL_ROWS) -> None:
     """Repeat the real records up to the paper's number, with a mark on each copy so that it is new text."""
-    path = Path("data/retrieval.jsonl")
+    path = Path(f"data/{stage}.jsonl")
     lines = path.read_bytes().splitlines()
     with path.open("w") as stream:
-        for number in range(RETRIEVAL_ROWS):
+        for number in range(rows):
             record = json.loads(lines[number % len(lines)])
             record["conversations"][0]["content"] += f" ({number // len(lines)})"
             print(json.dumps(record), file=stream)
@@ -51,15 +57,13 @@ def main(toolbench: Path, work: Path) -> None:
     work.mkdir(parents=True)  # in an old one, the kit would skip what is current
     os.chdir(work)
     measure(KIT, "new", ".")
-    inputs = {"toolenv": "tools", "instruction": "queries", "test_instruction": "queries"}
-    inputs |= {"answer": "answers", "reruns": "answers"}
-    options = [f"--{option}={toolbench / name}" for name, option in inputs.items()]
-    compare("convert", ["convert", "toolbench", *options, "--out=data"], ["load", *(toolbench / n for n in inputs)])
+    options = real_inputs(toolbench)
+    compare("convert", ["convert", "toolbench", *options, "--out=data"], ["load", *(toolbench / n for n in INPUTS)])
     compare("validate", ["validate", "data"], ["validate", *(f"data/{stage}.jsonl" for stage in TOOLGEN_STAGES)])
     tokens = ["tokens", "init", f"--model={MODEL}", "--tokens=data/tokens.txt", "--out=saves/smollm2-135m-cpu/tokens"]
     compare("tokens init", [*tokens], ["tokens", MODEL, "data/tokens.txt", "plain"])
 
-    grow_retrieval()
+    grow("retrieval")
     compare("validate, large", ["validate", "data/retrieval.jsonl"], ["validate", "data/retrieval.jsonl"])
     measure(KIT, "export", "data", "--for=llamafactory")
     compare("pack, large", ["pack", RECIPE, "cutoff_len=1024"], ["tokenize", RECIPE, "1024"])

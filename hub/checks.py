@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -18,17 +19,19 @@ _SHOWN = 10
 _PATH = re.compile(r"""(?:^|[\s=("'])(?:~?/\w|\.\.?[/\\]|[A-Za-z]:[/\\]|file:)""")
 
 
-def require_valid(data: Path, progress: Progress) -> None:
+def require_sendable(data: Path, progress: Progress, *, allow_keys: bool) -> None:
     if not folder.is_data_folder(data) or not folder.stages_in(data):
         raise UsageError("that is not a data folder; name one that `toolgen-kit convert` or `pull` wrote")
-    faults = (fault for fault in Validation([data], progress=progress) if fault.path.name in _SENT)
-    places = (f"{fault.path.name}:{fault.line}: {fault.problem}" for fault in faults)
-    _refuse(map(_masked, places), "the data has faults", "`toolgen-kit validate` shows them all")
+    with ThreadPoolExecutor(1) as pool:  # RE2 searches without the interpreter's lock
+        keys = pool.submit(_require_no_keys, [] if allow_keys else [data / name for name in _SENT])
+        faults = (fault for fault in Validation([data], progress=progress) if fault.path.name in _SENT)
+        places = (f"{fault.path.name}:{fault.line}: {fault.problem}" for fault in faults)
+        _refuse(map(_masked, places), "the data has faults", "`toolgen-kit validate` shows them all")
+        keys.result()
 
 
-def require_no_keys(data: Path) -> None:
-    paths = (data / name for name in _SENT if (data / name).is_file())
-    places = (f"{path.name}:{line}: {_start(key)}" for path in paths for line, key in keys_in(path))
+def _require_no_keys(paths: Sequence[Path]) -> None:
+    places = (f"{path.name}:{line}: {_start(key)}" for path in paths if path.is_file() for line, key in keys_in(path))
     advice = "Convert again with --redact-keys, or push with --allow-keys if none of them is secret"
     _refuse(places, "the data holds strings that look like API keys", advice)
 

@@ -18,7 +18,7 @@ from toolgen_kit.hub.shards import INDEX, Index, read_index, write_shards
 from toolgen_kit.hub.tables import TABLES, Row
 from toolgen_kit.records import folder, outputs
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.files import Progress, json_document, no_progress
+from toolgen_kit.records.files import Progress, json_document, no_progress, read_as
 from toolgen_kit.records.report import read_report
 
 
@@ -49,9 +49,7 @@ def push(
     """
     require_repo_id(repo)
     checks.require_fit_for_card(sources, license_id)
-    checks.require_valid(data, progress)
-    if not allow_keys:
-        checks.require_no_keys(data)
+    checks.require_sendable(data, progress, allow_keys=allow_keys)
     if dry_run:
         outputs.require_own(dry_run, "hub")
     with outputs.staging(dry_run) if dry_run else tempfile.TemporaryDirectory() as scratch:
@@ -76,7 +74,7 @@ class _Tree:
             files[name] = write_shards(TABLES[name], rows, root)
         self._index = Index(outputs.FORMAT_VERSION, files, report)
         last = folder.records_file(folder.stages_in(data)[-1])
-        self._sample = next(iter(TABLES[last].read(data / last)))
+        self._sample = next(read_as(data / last, Row))[1]
 
     def describe(self, earlier: Index | None = None, card: str = "") -> dict[str, str]:
         """Write the card and the index, and return the SHA-256 of each file."""
@@ -90,7 +88,7 @@ class _Tree:
         return described | {shard.path: shard.sha256 for shard in index.shards()}
 
 
-def _counted(rows: Iterable[Row], name: str, total: int, progress: Progress) -> Iterator[Row]:
+def _counted(rows: Iterable[bytes], name: str, total: int, progress: Progress) -> Iterator[bytes]:
     for done, row in enumerate(rows):
         progress(name, done, max(done, total))
         yield row

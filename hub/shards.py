@@ -6,10 +6,9 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 from msgspec import Struct
-from pyarrow import parquet
+from pyarrow import json, parquet
 
 from toolgen_kit.hub.tables import Row, Table
 from toolgen_kit.records import outputs
@@ -48,20 +47,28 @@ def read_index(path: Path, repo: str) -> Index:
     return read_json(path, Index)
 
 
-def write_shards(table: Table, rows: Iterable[Row], tree: Path) -> list[Shard]:
+def write_shards(table: Table, rows: Iterable[bytes], tree: Path) -> list[Shard]:
     (tree / table.config).mkdir(exist_ok=True)
     shards = []
     for number, placed in groupby(_placed(rows), itemgetter(0)):
         name, count = f"{table.config}/{table.split}-{number:05}.parquet", 0
         with parquet.ParquetWriter(tree / name, table.schema, compression="zstd", write_page_index=True) as writer:
             for _, group in groupby(placed, itemgetter(1)):
-                writer.write_table(batch := pa.Table.from_pylist([row for _, _, row in group], table.schema))
+                writer.write_table(batch := _parsed(b"".join(row for _, _, row in group), table))
                 count += len(batch)
         shards.append(Shard(name, count, outputs.file_digest(tree / name)))
     return shards
 
 
-def _placed(rows: Iterable[Row]) -> Iterator[tuple[int, int, Row]]:
+def _parsed(rows: bytes, table: Table) -> pa.Table:
+    options = json.ParseOptions(table.schema, newlines_in_values=True, unexpected_field_behavior="ignore")
+    try:
+        return json.read_json(pa.BufferReader(rows), json.ReadOptions(False, len(rows) + 1), options)
+    except pa.ArrowInvalid as error:
+        raise DataError(f"a row of {table.config} does not fit Parquet ({error}); mend it") from None
+
+
+def _placed(rows: Iterable[bytes]) -> Iterator[tuple[int, int, bytes]]:
     """Each row after its shard and its row group.
 
     Past `SHARD_BYTES`, a row's own content decides whether it ends the shard. So a row that is added or removed changes
@@ -70,9 +77,8 @@ def _placed(rows: Iterable[Row]) -> Iterator[tuple[int, int, Row]]:
     shard = size = 0
     for row in rows:
         yield shard, size // _GROUP_BYTES, row
-        text = msgspec.json.encode(row)
-        size += len(text)
-        if size > 8 * SHARD_BYTES or (size > SHARD_BYTES and zlib.crc32(text) * SHARD_BYTES < len(text) << 32):
+        size += len(row)
+        if size > 8 * SHARD_BYTES or (size > SHARD_BYTES and zlib.crc32(row) * SHARD_BYTES < len(row) << 32):
             shard, size = shard + 1, 0
 
 

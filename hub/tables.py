@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from toolgen_kit.records import folder
-from toolgen_kit.records.files import convert, decode, read_as, write_lines
+from toolgen_kit.records.files import convert, decode, json_line, read_as, read_items, write_lines
 from toolgen_kit.records.model import Record, Tool
 from toolgen_kit.records.toolgen import read_tokens, write_tokens
 
@@ -24,7 +24,8 @@ class Table:
     config: str
     split: str
     schema: pa.Schema
-    read: Callable[[Path], Iterable[Row]]
+    read: Callable[[Path], Iterable[bytes]]
+    """Gives each row of the file as JSON."""
     write: Callable[[Path, Iterable[Row]], object]
 
 
@@ -33,15 +34,15 @@ def _records(config: str, split: str = "train") -> Table:
         config,
         split,
         pa.schema([("conversations", pa.list_(_TURN))]),
-        lambda path: (msgspec.to_builtins(record) for _, record in read_as(path, Record)),
+        lambda path: (text.encode() for _, text in read_items(path)),
         lambda path, rows: write_lines(path, (convert(row, Record) for row in rows)),
     )
 
 
-def _read_catalog(path: Path) -> Iterator[Row]:
+def _read_catalog(path: Path) -> Iterator[bytes]:
     for _, tool in read_as(path, Tool):
         row = msgspec.structs.asdict(tool)
-        yield row | {key: msgspec.json.encode(row[key]).decode() for key in _AS_JSON}
+        yield json_line(row | {key: msgspec.json.encode(row[key]).decode() for key in _AS_JSON})
 
 
 def _write_catalog(path: Path, rows: Iterable[Row]) -> None:
@@ -55,7 +56,7 @@ TABLES = {
         "tokens",
         "train",
         pa.schema([("token", pa.string())]),
-        lambda path: ({"token": token} for token in read_tokens(path)),
+        lambda path: (json_line({"token": token}) for token in read_tokens(path)),
         lambda path, rows: write_tokens(path, (row["token"] for row in rows)),
     ),
     folder.CATALOG: Table(

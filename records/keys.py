@@ -7,7 +7,6 @@ break inside a string has backslashes before it.
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 import re2
@@ -40,7 +39,7 @@ _BY_CONTEXT = [
 ]
 _MIXED = re.compile(rb"[a-zA-Z]\d|\d[a-zA-Z]")
 _NOT_A_KEY = re.compile(rb"REDACTED|EXAMPLE|(?i:^your|xxxx)|^0x[0-9a-fA-F]{40}$")  # the last is a coin's address
-_BLOCK = 1 << 20
+_BLOCK = 4 << 20
 
 
 def find_keys(text: bytes) -> list[tuple[int, bytes]]:
@@ -97,4 +96,5 @@ def _placeholder(key: bytes) -> bytes:
 
 def _blocks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as stream:
-        yield from map(b"".join, iter(partial(stream.readlines, _BLOCK), []))
+        while block := stream.read(_BLOCK):
+            yield block + stream.readline()

@@ -41,7 +41,7 @@ class Validation:
 
     def findings(self) -> Iterator[Finding]:
         targets = dict.fromkeys(path for root in self.paths for path in find_targets(root))
-        recipes = [path for path in targets if path.suffix in YAML and path.is_file()]
+        recipes = [path for path in targets if path.suffix.lower() in YAML and path.is_file()]
         if self.overrides and not recipes:
             raise UsageError(f"{self.overrides[0]} is not a path, and there is no recipe for it to override")
         leaks = Leaks(self.test_queries) if self.test_queries else None

@@ -32,7 +32,7 @@ def find_targets(root: Path) -> list[Path]:
     inner = set(filter(folder.is_data_folder, parents))
     skipped = inner | {parent for parent in parents for kind in _DERIVED if outputs.read_manifest(parent, kind)}
     loose = [path for path in found if skipped.isdisjoint(path.parents)]
-    texts = {path: path.read_text("utf-8-sig", "replace") for path in loose if path.suffix in YAML}
+    texts = {path: path.read_text("utf-8-sig", "replace") for path in loose if path.suffix.lower() in YAML}
     others = {path for path, text in texts.items() if not re.search("^model_name_or_path *:", text, re.M)}
     settings = {
         Path(name).name
