@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Full tuning of Llama-2-7B under the Vicuna template, with FastChat's own trainer, one stage after another, on an export for it.
+# Full tuning of Llama-2-7B with FastChat's own trainer and its Vicuna template, one stage after another.
 # Needs: toolgen-kit export data --for fastchat --out exports/fastchat
 #        for ToolGen's stages, a model with their tokens:
-#        toolgen-kit tokens init --model meta-llama/Llama-2-7b-hf --tokens data/tokens.txt --out saves/llama2-7b-fastchat/tokens
+#        toolgen-kit tokens init --model meta-llama/Llama-2-7b-hf --tokens data/tokens.txt \
+#            --out saves/llama2-7b-fastchat/tokens
 #        then, in an environment of its own, pip install -r recipes/llama2-7b-fastchat/requirements.txt
 # Run:   bash recipes/llama2-7b-fastchat/train.sh [--setting value]...
 # Hardware: 8 GPUs of 80 GB by estimate, not measured. The variables GPUS, MODEL, EXPORT and SAVES change the set-up.
