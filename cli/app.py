@@ -28,6 +28,8 @@ app.add_typer(tokens, name="tokens")
 
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that replace the recipe's.")]
 Redact = Annotated[bool, Option("--redact-keys", help="Replace strings that look like API keys.")]
+Stock = Annotated[bool, Option("--stock", help="Train with llamafactory-cli as it is: the same result, slower.")]
+NewRows = Annotated[bool, Option("--new-rows-only", help="Under LoRA, train no rows but the tool tokens'.")]
 _EXTRAS = dict.fromkeys(["llamafactory", "peft", "safetensors", "torch", "transformers"], "train")
 _EXTRAS |= dict.fromkeys(["starlette", "uvicorn"], "serve")
 
@@ -123,20 +125,39 @@ def pack(recipe: Annotated[Path, Argument(help="A training recipe.")], overrides
 
 
 @app.command()
+def train(
+    recipe: Annotated[Path, Argument(help="A training recipe.")],
+    overrides: Overrides = None,
+    stock: Stock = False,
+    new_rows_only: NewRows = False,
+) -> None:
+    """Pack and train one stage, with LLaMA-Factory's trainer under the kit's speed patch."""
+    from toolgen_kit.training.launch import Method
+    from toolgen_kit.training.pipeline import load_step
+    from toolgen_kit.training.run import train
+
+    step = load_step(recipe, overrides or ())
+    train(step, lambda message: display.say(message, "bold"), display.progress, Method(stock, new_rows_only))
+
+
+@app.command()
 def run(
     pipeline: Annotated[Path, Argument(help="A folder of numbered recipes.")],
     overrides: Overrides = None,
     until: Annotated[str | None, Option(metavar="STEP", help="Stop after this step.")] = None,
+    stock: Stock = False,
+    new_rows_only: NewRows = False,
 ) -> None:
     """Run token init, each stage and the merges, as far as they are not done.
 
     KEY=VALUE changes all stages, and STEP.KEY=VALUE one step, as in agent.learning_rate=1e-5.
     """
+    from toolgen_kit.training.launch import Method
     from toolgen_kit.training.pipeline import load_pipeline
     from toolgen_kit.training.run import run_pipeline
 
     steps = load_pipeline(pipeline, overrides or (), until)
-    run_pipeline(steps, lambda message: display.say(message, "bold"), display.progress)
+    run_pipeline(steps, lambda message: display.say(message, "bold"), display.progress, Method(stock, new_rows_only))
 
 
 for command in (

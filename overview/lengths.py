@@ -26,12 +26,12 @@ def choose_ruler(records: Path, recipe: Path | None, *, is_named: bool) -> Ruler
         return Ruler(_LIMITS.get(records.stem, 2048), _guess, "Tokens are guessed as one for every four bytes.")
     from toolgen_kit.tokens import source
     from toolgen_kit.tokens.estimate import Estimator
-    from toolgen_kit.training.lineage import load_step, origin
+    from toolgen_kit.training.lineage import origin, with_earlier
     from toolgen_kit.training.pipeline import load_pipeline
     from toolgen_kit.training.recipe import data_settings, listed
 
     steps = load_pipeline(recipe) if recipe.is_dir() else []
-    for step, earlier in [(step, steps[:at]) for at, step in enumerate(steps)] or [load_step(recipe)]:
+    for step, earlier in [(step, steps[:at]) for at, step in enumerate(steps)] or [with_earlier(recipe)]:
         names = {records.name, f"toolgen_{records.stem}"}
         if (is_named and not steps) or not names.isdisjoint(listed(step.recipe.get("dataset"))):
             settings, start = data_settings(step.recipe), origin(step, earlier)

@@ -1,11 +1,12 @@
-"""Call an unmodified `llamafactory-cli`."""
+"""Call LLaMA-Factory: its unmodified command, or its trainer under the kit's patch."""
 
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tempfile
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,24 @@ FALSE_ALARM = "Model has `tie_word_embeddings=True`"
 _QUIET = {"LLAMAFACTORY_VERBOSITY": "WARNING", "PYTHONWARNINGS": f"ignore:{FALSE_ALARM}"}
 # glibc hands large tensors back to the system after each use, and a step on a CPU then faults their pages in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
+NEW_ROWS_ONLY = "TOOLGEN_NEW_ROWS_ONLY"
+
+
+@dataclass(frozen=True)
+class Method:
+    """How stages are trained. These are not keys of a recipe, since `llamafactory-cli` refuses any that it lacks."""
+
+    stock: bool = False
+    """Use `llamafactory-cli` as it is. The result is the same."""
+    new_rows_only: bool = False
+    """Under LoRA, leave the rows of all other tokens frozen. The result is another."""
+
+    def __post_init__(self) -> None:
+        if self.stock and self.new_rows_only:
+            raise UsageError("stock LLaMA-Factory cannot train the new rows alone; give one of the two options")
+
+
+PATCHED, STOCK = Method(), Method(stock=True)
 
 
 def require_known_keys(command: Command, recipe: Recipe, step: str) -> None:
@@ -35,7 +54,7 @@ def require_known_keys(command: Command, recipe: Recipe, step: str) -> None:
         raise UsageError(f"step {step}: `llamafactory-cli {command}` has no setting `{key}`; {advice}")
 
 
-def llamafactory(command: Command, recipe: Recipe) -> None:
+def llamafactory(command: Command, recipe: Recipe, method: Method = STOCK) -> None:
     """Its output goes to the terminal, less the pages of configuration unless LLAMAFACTORY_VERBOSITY asks for them."""
     # The environment need not be activated, and LLaMA-Factory looks for torchrun on the PATH.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
@@ -48,6 +67,9 @@ def llamafactory(command: Command, recipe: Recipe) -> None:
         environment = _QUIET | (_KEEP_MEMORY if recipe.get("use_cpu") else {}) | dict(os.environ) | {"PATH": path}
         if recipe.get("deepspeed"):
             environment["FORCE_TORCHRUN"] = "1"  # on one GPU it would otherwise start without, which DeepSpeed refuses
-        status = subprocess.run([program, command, file], env=environment, check=False).returncode
+        environment[NEW_ROWS_ONLY] = "1" * method.new_rows_only
+        environment["PYTHONSAFEPATH"] = "1"  # or `-m` would import from the workspace
+        start = [program, command] if method.stock else [sys.executable, "-m", f"{__package__}.patch.start"]
+        status = subprocess.run([*start, file], env=environment, check=False).returncode
     if status:
-        raise DataError(f"`llamafactory-cli {command}` ended with status {status}; mend the cause above and run again")
+        raise DataError(f"LLaMA-Factory's {command} ended with status {status}; mend the cause above and run again")

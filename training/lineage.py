@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from toolgen_kit.training.pipeline import STEP_FILE, Step, load_pipeline
-from toolgen_kit.training.recipe import load_recipe
+from toolgen_kit.training.pipeline import STEP_FILE, Step, load_pipeline, load_step
 
 
 @dataclass(frozen=True)
@@ -18,12 +17,10 @@ class Origin:
     is_pending: bool
 
 
-def load_step(path: Path, overrides: Sequence[str] = ()) -> tuple[Step, list[Step]]:
+def with_earlier(path: Path, overrides: Sequence[str] = ()) -> tuple[Step, list[Step]]:
     """One recipe, and the steps before it if it is part of a pipeline."""
-    recipe, match = load_recipe(path, overrides), STEP_FILE.fullmatch(path.name)
-    if not match:
-        return Step(path.stem, recipe, path), []
-    return Step(match[2], recipe, path), load_pipeline(path.parent, until=match[2])[:-1]
+    step = load_step(path, overrides)
+    return step, load_pipeline(path.parent, until=step.name)[:-1] if STEP_FILE.fullmatch(path.name) else []
 
 
 def maker(folder: Path | str, earlier: Sequence[Step]) -> Step | None:

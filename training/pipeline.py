@@ -73,6 +73,11 @@ def require_token_keys(step: Step) -> None:
         raise UsageError(f"step {step.name} has no setting `{unknown[0]}`; it takes {', '.join(sorted(TOKEN_KEYS))}")
 
 
+def load_step(path: Path, overrides: Sequence[str] = ()) -> Step:
+    match = STEP_FILE.fullmatch(path.name)
+    return Step(match[2] if match else path.stem, load_recipe(path, overrides), path)
+
+
 def load_pipeline(folder: Path, overrides: Sequence[str] = (), until: str | None = None) -> list[Step]:
     """The steps in order, up to the one named `until`.
 

@@ -10,7 +10,7 @@ from toolgen_kit.records.files import Progress, no_progress
 from toolgen_kit.records.toolgen import read_tokens
 from toolgen_kit.tokens import source
 from toolgen_kit.tokens.checkpoint import init_tokens
-from toolgen_kit.training.launch import llamafactory, require_known_keys
+from toolgen_kit.training.launch import PATCHED, Method, llamafactory, require_known_keys
 from toolgen_kit.training.pack import pack, records_fingerprint
 from toolgen_kit.training.pipeline import Step, require_token_keys
 from toolgen_kit.training.recipe import data_settings
@@ -25,10 +25,12 @@ _NOT_THE_RESULT = (
 )
 
 
-def run_pipeline(steps: Sequence[Step], say: Say = print, progress: Progress = no_progress) -> list[str]:
+def run_pipeline(
+    steps: Sequence[Step], say: Say = print, progress: Progress = no_progress, method: Method = PATCHED
+) -> list[str]:
     """Bring the output of each step up to date. Return the names of the steps that had work to do."""
     if int(os.environ.get("NNODES", 1)) > 1:
-        raise UsageError("`run` drives one machine; on several, `pack` once and start `llamafactory-cli train` on each")
+        raise UsageError("`run` drives one machine; on several, `pack` once and start `toolgen-kit train` on each")
     for step in steps:
         _require_inputs(step, steps)
     check_keys = cache(partial(_require_known_keys, steps))  # slow to start, so only once there is work to do
@@ -37,11 +39,11 @@ def run_pipeline(steps: Sequence[Step], say: Say = print, progress: Progress = n
         tell = partial(_tell, say, step)
         if step.kind == "tokens":
             worked = _init(step, tell)
-        elif worked := not outputs.is_current(step.out, step.kind, made_from := _fingerprint(step)):
+        elif worked := not outputs.is_current(step.out, step.kind, made_from := _fingerprint(step, method)):
             check_keys()
             outputs.require_own(step.out, step.kind)
             if step.kind == "train":
-                _train(step, made_from, tell, progress)
+                _train(step, made_from, method, tell, progress)
             else:
                 _merge(step, made_from, tell)
         if worked:
@@ -49,6 +51,20 @@ def run_pipeline(steps: Sequence[Step], say: Say = print, progress: Progress = n
         else:
             tell(f"{step.out} is current")
     return done
+
+
+def train(step: Step, say: Say = print, progress: Progress = no_progress, method: Method = PATCHED) -> None:
+    """Pack and train one stage, as `run_pipeline` would.
+
+    As one of several machines or processes, it leaves the output folder to LLaMA-Factory, and wants the pack made.
+    """
+    if step.kind != "train":
+        raise UsageError(f"{step.path} is not a training recipe; `toolgen-kit run` does the other steps")
+    if int(os.environ.get("NNODES", 1)) > 1 or "LOCAL_RANK" in os.environ:
+        _prepare(step, method, say, progress)
+        llamafactory("train", step.recipe, method)
+    else:
+        run_pipeline([step], say, progress, method)
 
 
 def _tell(say: Say, step: Step, message: str) -> None:
@@ -69,13 +85,15 @@ def _require_inputs(step: Step, steps: Sequence[Step]) -> None:
 
 
 def _require_known_keys(steps: Sequence[Step]) -> None:
-    for step in steps:
+    for step in steps if len(steps) > 1 else ():
         if step.kind != "tokens":
             require_known_keys("train" if step.kind == "train" else "export", step.recipe, step.name)
 
 
-def _fingerprint(step: Step) -> str:
+def _fingerprint(step: Step, method: Method) -> str:
     settings = {key: value for key, value in step.recipe.items() if not key.startswith(_NOT_THE_RESULT)}
+    if method.new_rows_only and step.kind == "train":
+        settings["new_rows_only"] = True
     models = [source.identity(folder) for folder in (step.base, *step.adapters)]
     records = records_fingerprint(data_settings(step.recipe)) if step.kind == "train" else None
     return outputs.fingerprint(settings, models, records)
@@ -89,14 +107,20 @@ def _init(step: Step, say: Say) -> bool:
     return result is not None
 
 
-def _train(step: Step, made_from: str, say: Say, progress: Progress) -> None:
+def _train(step: Step, made_from: str, method: Method, say: Say, progress: Progress) -> None:
+    _prepare(step, method, say, progress)
+    _keep_earlier(step, made_from, say)
+    train_stage(step, made_from, method, say)
+
+
+def _prepare(step: Step, method: Method, say: Say, progress: Progress) -> None:
+    if method.new_rows_only and step.recipe.get("finetuning_type", "lora") != "lora":
+        raise UsageError(f"step {step.name} is not a LoRA; leave out --new-rows-only")
     report = pack(step.recipe, progress)
     say(report.summary())
     require_rows(step, report.highest_id)
-    if report.has_tool_tokens:
+    if report.has_tool_tokens and (step.continued_adapter or not method.new_rows_only):
         require_trainable_rows(step, source.vocabulary_modules(step.skeleton))
-    _keep_earlier(step, made_from, say)
-    train_stage(step, made_from, say)
 
 
 def _keep_earlier(step: Step, made_from: str, say: Say) -> None:

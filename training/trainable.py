@@ -32,7 +32,10 @@ def require_trainable_rows(step: Step, modules: Sequence[str]) -> None:
     key = "freeze_extra_modules" if method == "freeze" else "additional_target"
     trained = step.recipe.get(key)
     if step.continued_adapter:
-        trained = read_json(step.continued_adapter / "adapter_config.json", dict[str, Any]).get("modules_to_save")
+        config = read_json(step.continued_adapter / "adapter_config.json", dict[str, Any])
+        if config.get("trainable_token_indices"):
+            return
+        trained = config.get("modules_to_save")
     names = [module.rpartition(".")[2] for module in modules]
     if not set(names) <= {name.rpartition(".")[2] for name in listed(trained)}:
         raise UsageError(f"step {step.name} would leave the tool tokens' rows frozen; set {key}={','.join(names)}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.files import Progress
 from toolgen_kit.records.toolgen import read_tokens
-from toolgen_kit.training.lineage import load_step, maker
+from toolgen_kit.training.lineage import maker, with_earlier
 from toolgen_kit.training.pipeline import STEP_FILE, Step, load_pipeline, require_token_keys
 from toolgen_kit.training.recipe import load_recipe
 from toolgen_kit.validate.datasets import dataset_findings, has_records
@@ -29,7 +29,7 @@ def recipe_findings(
         pipeline = load_pipeline(home, overrides) if (set(steps) & set(paths)) - set(named) else []
         in_order = {step.path: (step, pipeline[:at]) for at, step in enumerate(pipeline)}
         for path in paths:
-            step, earlier = in_order.get(path) or load_step(path, overrides)
+            step, earlier = in_order.get(path) or with_earlier(path, overrides)
             try:
                 yield from _step_findings(step, earlier, progress)
             except UsageError as error:

@@ -1,0 +1,34 @@
+"""Tell whether the patch computes exactly what LLaMA-Factory would."""
+
+from typing import Any
+
+from toolgen_kit.training.recipe import Recipe
+
+MODEL_TYPES = ("gemma", "gpt_neox", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3")
+"""Those in which tokens meet only in transformers' own attention function. Each is tested against its plain self."""
+_FIXED_POSITIONS = ("default", "linear", "llama3", "yarn")
+_SETTINGS = (
+    *("label_smoothing_factor", "use_dft_loss", "use_eaft_loss", "use_asft_loss"),  # another loss
+    *("compute_accuracy", "include_for_metrics"),  # all the logits
+    *("neftune_noise_alpha", "shift_attn", "mixture_of_depths"),  # the row's length matters
+    *(
+        "enable_liger_kernel",
+        "use_unsloth",
+        "use_kt",
+        "use_v1_kernels",
+        "use_mca",
+        "use_hyper_parallel",
+    ),  # another model
+    *("torch_compile", "fp8", "streaming", "parallelism_config", "accelerator_config"),  # batches of one shape
+)
+
+
+def obstacle(config: Any, recipe: Recipe) -> str | None:
+    """Why the patch has to step aside, if it has to."""
+    if config.model_type not in MODEL_TYPES:
+        return f"it does not know the model type {config.model_type}"
+    if (config.rope_parameters or {}).get("rope_type", "default") not in _FIXED_POSITIONS:
+        return "this model's positions depend on the length of the row"
+    if (window := getattr(config, "sliding_window", None)) and window < recipe.get("cutoff_len", 2048):
+        return f"this model attends to only {window} tokens, which is less than `cutoff_len`"
+    return next((f"the recipe sets `{key}`" for key in _SETTINGS if recipe.get(key)), None)
