@@ -1,5 +1,6 @@
 """The `toolgen-kit` command. Each subcommand imports its own work, so that the others start quickly."""
 
+import gc
 import os
 import signal
 import sys
@@ -30,7 +31,7 @@ Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help=
 Redact = Annotated[bool, Option("--redact-keys", help="Replace strings that look like API keys.")]
 Stock = Annotated[bool, Option("--stock", help="Train with llamafactory-cli as it is: the same result, slower.")]
 NewRows = Annotated[bool, Option("--new-rows-only", help="Under LoRA, train no rows but the tool tokens'.")]
-_EXTRAS = dict.fromkeys(["llamafactory", "peft", "safetensors", "torch", "transformers"], "train")
+_EXTRAS = dict.fromkeys(["llamafactory", "ml_dtypes", "peft", "safetensors", "scipy", "torch", "transformers"], "train")
 _EXTRAS |= dict.fromkeys(["starlette", "uvicorn"], "serve")
 
 
@@ -107,15 +108,20 @@ def init(
 ) -> None:
     """Copy a model with the tokens added, each row the mean of its words' rows."""
     from toolgen_kit.records.toolgen import read_tokens
+    from toolgen_kit.tokens.architectures import known_modules
     from toolgen_kit.tokens.checkpoint import init_tokens
+    from toolgen_kit.tokens.source import locate
 
-    result = init_tokens(model, read_tokens(tokens), out, untie=untie, float32=float32)
+    if known_modules(folder := locate(model)):
+        _without_torch()
+    result = init_tokens(str(folder), read_tokens(tokens), out, untie=untie, float32=float32)
     display.say(f"Added {result.added:,} tokens; {out} has {result.rows:,} rows." if result else f"{out} is current.")
 
 
 @app.command()
 def pack(recipe: Annotated[Path, Argument(help="A training recipe.")], overrides: Overrides = None) -> None:
     """Tokenize a recipe's records with their masks, for `llamafactory-cli train`."""
+    _without_torch()
     from toolgen_kit.training.pack import pack as pack_recipe
     from toolgen_kit.training.recipe import load_recipe
 
@@ -173,11 +179,18 @@ for command in (
 app.add_typer(models.evaluate, name="eval")
 
 
+def _without_torch() -> None:
+    """transformers takes four seconds to import torch if it can find it, even for a tokenizer."""
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+
+
 def main() -> None:
     """Exit with 1 if the data has faults and 2 if the call is wrong, and show no traceback for either."""
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     os.environ.setdefault("LLAMAFACTORY_VERBOSITY", "WARNING")
+    gc.set_threshold(50_000)  # records make few cycles, and each collection walks the whole catalog or vocabulary
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-built files are cleared
     try:
         app()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from toolgen_kit.converters.ledger import Ledger
@@ -29,11 +30,11 @@ class DataFolder:
         write_tokens(self._staged / folder.TOKENS, tokens)
         self._tokens = len(tokens)
 
-    def write_stage(self, stage: str, records: Iterable[Record]) -> None:
+    def write_stage(self, stage: str, records: Iterable[Record | Raw]) -> None:
         """A stage that was given input and makes nothing of it fails the conversion."""
         self._records[stage] = write_lines(self._staged / folder.records_file(stage), records)
         if not self._records[stage]:
-            rejects = "".join(f"\n  {reject}" for reject in self.ledger.examples)
+            rejects = "".join(f"\n  {reject}" for reject in self.ledger.examples.values())
             raise DataError(f"no {stage} record could be made, so nothing was written. Among the rejects:{rejects}")
 
     def hold_out(self, records: Iterable[Record], is_held: Callable[[Record], bool]) -> Iterator[Record]:

@@ -1,6 +1,5 @@
 """Turn the paths and Hub names that a user gives into the files to read."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,22 +20,32 @@ class InputFile(Struct, frozen=True):
     path: Path
     name: str
     given: bool
+    size: int
 
 
 def input_files(roots: Sequence[Path], suffixes: Sequence[str], out: Path) -> list[InputFile]:
     """A file that is reached twice is read once."""
-    files: dict[str, InputFile] = {}
+    files: dict[object, InputFile] = {}
     for root in roots:
         found = [path for path in find_files(root, suffixes) if path == root or not _is_output(path, out)]
         if not found:
             raise UsageError(f"{root} has no file that ends in {' or '.join(suffixes)}")
-        root_name = root.resolve().name
+        root_name, given = root.resolve().name, found == [root]
         for path in found:
-            given, real = path == root, os.path.realpath(path)
-            if given or real not in files:
-                name = "/".join((root_name, *path.parts[len(root.parts) :]))
-                files[real] = InputFile(path, (path.name if given else name).encode(errors="replace").decode(), given)
+            identity, size = _identity(path)
+            if given or identity not in files:
+                name = path.name if given else "/".join((root_name, *path.parts[len(root.parts) :]))
+                files[identity] = InputFile(path, name.encode(errors="replace").decode(), given, size)
     return list(files.values())
+
+
+def _identity(path: Path) -> tuple[object, int]:
+    """What tells this file from others, and its size. A broken link is left for its reader to reject."""
+    try:
+        status = path.stat()
+    except OSError:
+        return path, 0
+    return (status.st_dev, status.st_ino or path), status.st_size
 
 
 def _is_output(path: Path, out: Path) -> bool:

@@ -2,16 +2,21 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
+from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec import Raw
 
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.records.errors import DataError, MalformedCall
-from toolgen_kit.records.files import Progress, json_line, read_items
+from toolgen_kit.records.files import Progress, json_line, no_progress, read_items
+from toolgen_kit.records.model import Record
+from toolgen_kit.records.parallel import batches, ordered_map
 from toolgen_kit.records.report import Tally
 
 Item = tuple[InputFile, str, str]
@@ -32,7 +37,7 @@ class Ledger:
         self._converted = Counter[str]()
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._sources: dict[bytes, str] = {}
-        self.examples: list[str] = []
+        self.examples: dict[tuple[str, str], str] = {}
         """The first reject of each unit and reason."""
 
     def keep(self, unit: str, count: int = 1) -> None:
@@ -42,8 +47,7 @@ class Ledger:
         self._reasons[unit][reason] += 1
         source, detail = (text.encode(errors="replace").decode() for text in (source, detail[:500]))
         self._rejected.write(json_line({"unit": unit, "source": source, "reason": reason, "detail": detail}))
-        if self._reasons[unit][reason] == 1:
-            self.examples.append(": ".join(filter(None, (source, reason, detail))))
+        self.examples.setdefault((unit, reason), ": ".join(filter(None, (source, reason, detail))))
 
     def repeats(self, content: object, source: str) -> Unusable | None:
         """Note an item's content. If an earlier item had the same, the reason to reject this one."""
@@ -76,18 +80,51 @@ class Ledger:
 
     def items(self, unit: str, files: Sequence[InputFile]) -> Iterator[Item]:
         """A file that is empty or breaks off is a reject."""
-        sizes = [file.path.stat().st_size if file.path.is_file() else 0 for file in files]
-        done, total = 0, sum(sizes)
-        for file, size in zip(files, sizes, strict=True):
+        done, total = 0, sum(file.size for file in files)
+        for file in files:
             read = 0
             with self.rejecting(unit, file.name):
                 for line, text in read_items(file.path):
                     yield file, f"{file.name}:{line}", text
                     read += len(text)
-                    self._progress(unit, done + min(read, size), total)
+                    self._progress(unit, done + min(read, file.size), total)
                 if not read:
                     raise Unusable("empty file")
-            done += size
+            done += file.size
+
+    def in_parallel(
+        self, unit: str, files: Sequence[InputFile], build: "Callable[[Sequence[InputFile], Ledger], Iterable[Record]]"
+    ) -> Iterator[Record | Raw]:
+        """What `build(files, self)` gives and notes, with small files shared out among the cores.
+
+        Each batch is built with an empty ledger. One that turns out to repeat an earlier item is built again here.
+        """
+
+        def apart(batch: list[InputFile]) -> tuple[list[bytes], Ledger]:
+            ledger = Ledger(BytesIO(), no_progress)
+            return list(map(msgspec.json.encode, build(batch, ledger))), ledger
+
+        done, total = 0, sum(file.size for file in files)
+        for is_small, run in groupby(files, _is_small):
+            if not is_small:
+                yield from build(list(run), self)
+                continue
+            jobs = list(batches(run, lambda file: file.size))
+            for batch, (lines, ledger) in zip(jobs, ordered_map(apart, jobs), strict=True):
+                yield from map(Raw, lines) if self._take_over(ledger) else build(batch, self)
+                self._progress(unit, done := done + sum(file.size for file in batch), total)
+
+    def _take_over(self, other: "Ledger") -> bool:
+        if not self._sources.keys().isdisjoint(other._sources):
+            return False
+        self._sources |= other._sources
+        self._converted.update(other._converted)
+        for unit, reasons in other._reasons.items():
+            self._reasons[unit].update(reasons)
+        self.examples = self.examples | other.examples | self.examples
+        other._rejected.seek(0)
+        self._rejected.write(other._rejected.read())
+        return True
 
     def tallies(self, units: Sequence[str]) -> dict[str, Tally]:
         return {
@@ -95,3 +132,8 @@ class Ledger:
             for unit in units
             if (read := self._converted[unit] + self._reasons[unit].total())
         }
+
+
+def _is_small(file: InputFile) -> bool:
+    """Whether its records can be held in memory. A compressed file may hold far more than its size says."""
+    return file.size < (8 << 20 if file.path.suffix in (".json", ".jsonl") else 256 << 10)

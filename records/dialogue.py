@@ -1,7 +1,7 @@
 """Read records, and give them the strictly alternating form that chat templates need."""
 
-from collections.abc import Iterator, Sequence
-from itertools import dropwhile, groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -66,7 +66,11 @@ def order_faults(turns: Sequence[Turn]) -> Iterator[str]:
 
 def read_records(path: Path, first_line: int = 1) -> Iterator[tuple[int, Record]]:
     """Each record of a file with its line number. The first one that cannot be trained as marked is an error."""
-    for line, text in dropwhile(lambda item: item[0] < first_line, read_items(path)):
+    return parse_records(dropwhile(lambda item: item[0] < first_line, read_items(path)), path)
+
+
+def parse_records(items: Iterable[tuple[int, str]], path: Path) -> Iterator[tuple[int, Record]]:
+    for line, text in items:
         try:
             record = parse_record(text)
             if fault := next(order_faults(record.conversations), None):
@@ -83,9 +87,11 @@ def as_chat(turns: Sequence[Turn]) -> tuple[str, list[Turn]]:
     """
     system = turns[0].content if turns and turns[0].role == "system" else ""
     chat: list[Turn] = []
-    for assistant, run in groupby((t for t in turns if t.role != "system"), lambda turn: turn.role == "assistant"):
-        if assistant:
-            chat += run
+    for turn in turns:
+        if turn.role == "system":
+            continue
+        if turn.role != "assistant" and chat and chat[-1].role == "user":
+            chat[-1] = Turn("user", f"{chat[-1].content}\n\n{turn.content}")
         else:
-            chat.append(Turn("user", "\n\n".join(turn.content for turn in run)))
+            chat.append(Turn("user", turn.content) if turn.role == "tool" else turn)
     return system, chat[: len(chat) // 2 * 2]

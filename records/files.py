@@ -224,7 +224,7 @@ def json_document(item: Any) -> bytes:
 def write_lines(path: Path, items: Iterable[Any]) -> int:
     """Write JSON Lines, and return how many."""
     count = 0
-    with path.open("wb") as stream:
+    with path.open("wb", buffering=_CHUNK) as stream:
         for item in items:
             stream.write(json_line(item))
             count += 1

@@ -48,21 +48,20 @@ def init_tokens(
 
 
 def _patch(folder: Path, tokens: Sequence[str], out: Path, untie: bool, float32: bool) -> Initialized:
-    # These bring torch, whose start-up an output that is current does not have to wait for.
+    # An output that is current does not have to wait for their imports.
     from toolgen_kit.tokens.rows import register
     from toolgen_kit.tokens.shards import read_header, write_shard
 
     shards = {name: read_header(folder / name) for name in _shard_names(folder)}
     shard_of = {tensor: name for name, tensors in shards.items() for tensor in tensors}
-    config, model = read_json(folder / "config.json", dict[str, Any]), source.skeleton(folder)
-    embeddings, head = source.vocabulary_modules(model)
-    tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
+    config, (embeddings, head) = read_json(folder / "config.json", dict[str, Any]), source.vocabulary_names(folder)
+    tied = getattr(source.load_config(folder), "tie_word_embeddings", False)
 
     # GPT-2's checkpoints, among others, leave out the base model's prefix.
-    spellings = (f"{embeddings}.weight", f"{embeddings}.weight".removeprefix(f"{model.base_model_prefix}."))
-    inputs = next((name for name in spellings if name in shard_of), None)
-    if inputs is None or not (tied or f"{head}.weight" in shard_of) or "vocab_size" not in config:
+    found = [name for name in shard_of if f".{name}".endswith(f".{embeddings}.weight")]
+    if len(found) != 1 or not (tied or f"{head}.weight" in shard_of) or "vocab_size" not in config:
         raise DataError(f"it lacks {embeddings}, {head} or `vocab_size`; name a whole causal language model", folder)
+    inputs = found[0]
     stored = shards[shard_of[inputs]][inputs]
     if tied and untie:
         config["tie_word_embeddings"] = False

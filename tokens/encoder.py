@@ -6,12 +6,12 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import chain, takewhile
-from typing import Any, NamedTuple
+from itertools import accumulate, chain, pairwise, takewhile
+from typing import Any
 
 import numpy as np
 from jinja2 import TemplateError
-from llamafactory.data.template import TEMPLATES, ReasoningTemplate, parse_template
+from msgspec import Struct
 from numpy.typing import NDArray
 from tokenizers import AddedToken
 from tokenizers.decoders import DecodeStream
@@ -20,14 +20,30 @@ from toolgen_kit.records.dialogue import as_chat
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.model import Turn
 from toolgen_kit.records.toolgen import tool_tokens
+from toolgen_kit.tokens.templates import templates
+from toolgen_kit.tokens.words import WordCache
 
 IGNORE = -100
+_IGNORED = np.int32(IGNORE).tobytes()
 _SLOT = "\ue000"
 
 
-class Encoded(NamedTuple):
-    ids: NDArray[np.int32]
-    labels: NDArray[np.int32]
+class Encoded(Struct, frozen=True, gc=False):
+    """Both hold 32-bit integers. They are bytes, because an array for each short record costs more than its ids do."""
+
+    id_bytes: bytes
+    label_bytes: bytes
+
+    def __len__(self) -> int:
+        return len(self.id_bytes) // 4
+
+    @property
+    def ids(self) -> NDArray[np.int32]:
+        return np.frombuffer(self.id_bytes, np.int32)
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        return np.frombuffer(self.label_bytes, np.int32)
 
 
 class _Transcriber:
@@ -63,7 +79,7 @@ class Encoder:
         added = backend.get_added_tokens_decoder()
         self._ordinary = {token.content for token in added.values() if not token.special}
         special = {id_: token for id_, token in added.items() if token.special}
-        nonce = uuid.uuid4().hex
+        self._nonce = nonce = uuid.uuid4().hex
         self._aliases = {token.content: f"<{nonce}{id_}>" for id_, token in special.items()}
         self._special = re.compile("|".join(map(re.escape, sorted(self._aliases, key=len, reverse=True))))
         backend.add_tokens(
@@ -76,47 +92,47 @@ class Encoder:
         alias_ids = [backend.token_to_id(alias) for alias in self._aliases.values()]
         self._real_ids = np.arange(max(alias_ids) + 1, dtype=np.int32)
         self._real_ids[alias_ids] = list(special)
-        self._layout = cache(self._make_layout)
+        self._layout, self._words = cache(self._make_layout), WordCache(backend, self._tokenize)
+        self._fixed: dict[str, bytes] = {}
 
-    def require_tokens(self, turns: Sequence[Turn]) -> None:
+    def require_tokens(self, turns: Sequence[Turn]) -> bool:
+        """Return whether the turns name any tool."""
+        token = None
         for index, token in tool_tokens(turns):
             if token not in self._ordinary:
                 raise DataError(
                     f"turn {index + 1} names {token!r}, which is not an ordinary token of the model; "
                     "run `toolgen-kit tokens init` with this data's tokens.txt, and train its output"
                 )
+        return token is not None
 
     def encode(self, dialogues: Sequence[Sequence[Turn]]) -> list[Encoded]:
         """Labels cover each trained turn with the template's end of turn, and nothing else."""
         plans = []
         for turns in dialogues:
             system, chat = as_chat(turns)
-            contents = [system, *(turn.content for turn in chat)]
-            plans.append(
-                [
-                    (piece.format(*contents) if isinstance(piece, str) else piece, turn.loss)
-                    for turn, pieces in zip(chat, self._layout(bool(system), len(chat)), strict=True)
-                    for piece in pieces
-                ]
+            contents = [system, *[turn.content for turn in chat]]
+            layout = self._layout(bool(system), len(chat))
+            plans.append([(piece.format(*contents) if slots else piece, chat[at].loss) for at, piece, slots in layout])
+        known = self._fixed | self._words({piece for plan in plans for piece, _ in plan}.difference(self._fixed))
+        masks = {size: _IGNORED * (size // 4) for size in set(map(len, known.values()))}
+        return [
+            Encoded(
+                b"".join([known[piece] for piece, _ in plan]),
+                b"".join([known[piece] if loss else masks[len(known[piece])] for piece, loss in plan]),
             )
-        texts = list({piece for plan in plans for piece, _ in plan if isinstance(piece, str)})
-        encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
-        known: dict[str | int, list[int]] = {text: e.ids for text, e in zip(texts, encodings, strict=True)}
+            for plan in plans
+        ]
 
-        encoded = []
-        for plan in plans:
-            parts = [known[piece] if isinstance(piece, str) else [piece] for piece, _ in plan]
-            ids = self._real_ids[np.fromiter(chain.from_iterable(parts), np.int32)]
-            trained = np.repeat([loss for _, loss in plan], [len(part) for part in parts])
-            encoded.append(Encoded(ids, np.where(trained, ids, IGNORE).astype(np.int32)))
-        return encoded
+    def _tokenize(self, texts: list[str]) -> list[bytes]:
+        parts = [encoding.ids for encoding in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+        ids = self._real_ids[np.fromiter(chain.from_iterable(parts), np.int32)].tobytes()
+        return [ids[4 * start : 4 * end] for start, end in pairwise(accumulate(map(len, parts), initial=0))]
 
     def prompt(self, turns: Sequence[Turn]) -> list[int]:
         """The ids that precede a reply to these turns in training."""
-        ids, labels = self.encode([[*(Turn(turn.role, turn.content) for turn in turns), Turn("assistant", "", True)]])[
-            0
-        ]
-        return [int(id_) for id_ in ids[labels == IGNORE]]
+        [encoded] = self.encode([[*(Turn(turn.role, turn.content) for turn in turns), Turn("assistant", "", True)]])
+        return [int(id_) for id_ in encoded.ids[encoded.labels == IGNORE]]
 
     def reply_start(self, text: str) -> list[int]:
         """The ids of a reply that starts with this text, without the end of the turn."""
@@ -134,12 +150,23 @@ class Encoder:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._backend.decode(ids, skip_special_tokens=False))
 
-    def _make_layout(self, has_system: bool, turns: int) -> list[list[str | int]]:
-        """For each turn, ids and format strings: `{0}` is the system prompt and `{n}` the content of turn n."""
+    def _make_layout(self, has_system: bool, turns: int) -> list[tuple[int, str, bool]]:
+        """The pieces that LLaMA-Factory encodes one by one, each with its turn and whether it is a format string.
+
+        There `{0}` is the system prompt and `{n}` the content of turn n. Any other piece is a key of `_fixed`.
+        """
         slots = [f"{_SLOT}{number}{_SLOT}" for number in range(turns + 1)]
         messages = [{"role": "user" if n % 2 else "assistant", "content": slots[n]} for n in range(1, turns + 1)]
         pairs = self._template.encode_multiturn(self._transcriber, messages, slots[0] if has_system else None)
-        return [[self._format(p) if isinstance(p, str) else p for p in turn] for turn in chain.from_iterable(pairs)]
+        layout = []
+        for at, pieces in enumerate(chain.from_iterable(pairs)):
+            for piece in pieces:
+                if isinstance(piece, str):
+                    layout.append((at, self._format(piece), True))
+                else:
+                    self._fixed[key := f"{self._nonce}={piece}"] = np.int32(piece).tobytes()
+                    layout.append((at, key, False))
+        return layout
 
     def _format(self, text: str) -> str:
         text = self._special.sub(lambda match: self._aliases[match[0]], text).replace("{", "{{").replace("}", "}}")
@@ -147,11 +174,11 @@ class Encoder:
 
 
 def _template(tokenizer: Any, name: str | None, default_system: str | None) -> Any:
-    if name is not None and name not in TEMPLATES:
+    if name is not None and name not in templates().TEMPLATES:
         raise UsageError(f"LLaMA-Factory has no template {name!r}; it has llama3, qwen, chatml, mistral and others")
-    template = copy.copy(TEMPLATES[name]) if name else _own_template(tokenizer)
+    template = copy.copy(templates().TEMPLATES[name]) if name else _own_template(tokenizer)
     name = name or "of the model"
-    if isinstance(template, ReasoningTemplate):
+    if isinstance(template, templates().ReasoningTemplate):
         raise UsageError(f"template {name} adds thinking tags to the targets; use a template that ends in _nothink")
     if template.efficient_eos:
         raise UsageError(f"template {name} keeps a turn's end outside the turn, so it cannot be masked; use another")
@@ -164,7 +191,7 @@ def _own_template(tokenizer: Any) -> Any:
     """LLaMA-Factory takes a chat template apart by guesswork, so its reading is tried on a dialogue."""
     probe = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user", "assistant")]
     with suppress(ValueError, TemplateError):
-        template = parse_template(tokenizer)
+        template = templates().parse_template(tokenizer)
         pieces, _ = template.encode_oneturn(_Transcriber(tokenizer), probe[1:], "system")
         if "".join(pieces) == tokenizer.apply_chat_template(probe[:-1], add_generation_prompt=True, tokenize=False):
             return template

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from tokenizers import AddedToken
 
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.tokens.atomic import token_words
+
+_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -22,16 +27,16 @@ class NewRows:
         """Padded vocabularies have spare rows, which new ids take first. A matrix never shrinks."""
         return max(old_size, max(self.ids, default=-1) + 1)
 
-    def fill(self, matrix: torch.Tensor) -> None:
+    def fill(self, matrix: NDArray[Any]) -> None:
         """Set the new rows of a matrix or a bias that already has room for them. Sums are taken in float32."""
-        table = matrix.view(len(matrix), -1)
-        for start in range(0, len(self.ids), 1024):
-            words = self.words[start : start + 1024]
-            counts = torch.tensor([len(ids) for ids in words], device=matrix.device)
-            rows = table[[word for ids in words for word in ids]].float()
-            bags = torch.arange(len(rows), device=matrix.device)
-            means = torch.nn.functional.embedding_bag(bags, rows, counts.cumsum(0) - counts, mode="mean")
-            table[self.ids[start : start + 1024]] = means.to(matrix.dtype)
+        table = matrix.reshape(len(matrix), -1)
+        for start in range(0, len(self.ids), _BLOCK):
+            words = self.words[start : start + _BLOCK]
+            counts = np.array([len(ids) for ids in words], np.int32)
+            used, columns = np.unique(np.fromiter(chain.from_iterable(words), np.int32), return_inverse=True)
+            bags = csr_array((np.ones(len(columns), np.float32), columns, np.append(0, counts.cumsum())))
+            sums = bags @ table[used].astype(np.float32)
+            table[self.ids[start : start + _BLOCK]] = sums / counts[:, None].astype(np.float32)
 
 
 def register(tokenizer: Any, tokens: Iterable[str], rows: int) -> NewRows:
@@ -72,7 +77,8 @@ def add_tool_tokens(model: Any, tokenizer: Any, tokens: Iterable[str]) -> int:
     old_size = len(model.get_input_embeddings().weight)
     new = register(tokenizer, tokens, old_size)
     model.resize_token_embeddings(new.size(old_size), mean_resizing=False)
-    with torch.no_grad():
-        for matrix in {*model.get_input_embeddings().parameters(), *model.get_output_embeddings().parameters()}:
-            new.fill(matrix)
+    for matrix in {*model.get_input_embeddings().parameters(), *model.get_output_embeddings().parameters()}:
+        values = matrix.data.cpu().float()
+        new.fill(values.numpy())
+        matrix.data[new.ids] = values[new.ids].to(matrix)
     return len(new.ids)

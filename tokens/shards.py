@@ -8,14 +8,16 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import torch
+import numpy as np
+from ml_dtypes import bfloat16
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from toolgen_kit.records.errors import DataError
 
-_DTYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_DTYPES: dict[str, Any] = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": bfloat16}
 _BLOCK = 16 << 20
 
 
@@ -29,25 +31,25 @@ class Stored:
     start: int
     size: int
 
-    def grown(self, rows: int) -> torch.Tensor:
-        """Its values, followed by unset rows up to `rows`."""
+    def grown(self, rows: int) -> NDArray[Any]:
+        """Its values, followed by zeros up to `rows`."""
         if self.dtype not in _DTYPES:
             raise DataError(f"its vocabulary is stored as {self.dtype}; start from the unquantized model", self.path)
-        tensor = torch.empty((rows, *self.shape[1:]), dtype=_DTYPES[self.dtype])
+        tensor = np.zeros((rows, *self.shape[1:]), _DTYPES[self.dtype])
         with self.path.open("rb") as stream:
             stream.seek(self.start)
             stream.readinto(_bytes(tensor)[: self.size])
         return tensor
 
 
-def _bytes(tensor: torch.Tensor) -> memoryview:
-    return tensor.view(-1).view(torch.uint8).numpy().data
+def _bytes(tensor: NDArray[Any]) -> memoryview:
+    return tensor.reshape(-1).view(np.uint8).data
 
 
 def read_header(path: Path) -> dict[str, Stored]:
     """The file's tensors, in the order of their bytes."""
     try:
-        with safe_open(path, "pt") as checked:
+        with safe_open(path, "np") as checked:
             names = checked.offset_keys()
     except SafetensorError as error:
         raise DataError(f"not a whole safetensors file ({error}); fetch it again", path) from None
@@ -62,7 +64,7 @@ def read_header(path: Path) -> dict[str, Stored]:
 
 
 def write_shard(
-    path: Path, tensors: Mapping[str, Stored], rows: Mapping[str, int], fill: Callable[[torch.Tensor], None]
+    path: Path, tensors: Mapping[str, Stored], rows: Mapping[str, int], fill: Callable[[NDArray[Any]], None]
 ) -> tuple[int, int]:
     """Copy `tensors` bit for bit, but grow each one named in `rows` and `fill` it. Return the values and bytes."""
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
@@ -85,7 +87,7 @@ def write_shard(
     return values, end
 
 
-def _write_grown(stored: Stored, rows: int, fill: Callable[[torch.Tensor], None], out: BinaryIO) -> None:
+def _write_grown(stored: Stored, rows: int, fill: Callable[[NDArray[Any]], None], out: BinaryIO) -> None:
     tensor = stored.grown(rows)
     fill(tensor)
     out.write(_bytes(tensor))

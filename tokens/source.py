@@ -10,6 +10,7 @@ from msgspec import Struct
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import json_document, read_json
+from toolgen_kit.tokens.architectures import known_modules
 
 _NOTE = "toolgen.json"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "LICENSE*"]
@@ -100,14 +101,28 @@ def stop_ids(generation_config: Any) -> list[int]:
     return [id_ for id_ in (ids if isinstance(ids, list) else [ids]) if id_ is not None]
 
 
+def load_config(folder: Path) -> Any:
+    from transformers import AutoConfig
+
+    return AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+
+def vocabulary_names(folder: Path) -> tuple[str, str]:
+    """The end of the embeddings' name, and the head's name. Only an uncommon architecture has to be built for it."""
+    if known := known_modules(folder):
+        return known
+    embeddings, head = vocabulary_modules(skeleton(folder))
+    return embeddings.rpartition(".")[2], head
+
+
 def skeleton(folder: Path) -> Any:
     """The model's modules without their weights."""
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM
 
     try:
         with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+            return AutoModelForCausalLM.from_config(load_config(folder))
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise UsageError(f"{folder} is not a causal language model that transformers knows: {cause}") from None

@@ -1,21 +1,14 @@
 """Write a recipe's records to its `tokenized_path`: the one way in which LLaMA-Factory takes per-turn masks."""
 
-import tempfile
-from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from toolgen_kit.records import outputs, packs
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import Progress, json_document, json_line, no_progress, read_json
-from toolgen_kit.records.toolgen import tool_tokens
+from toolgen_kit.records.files import Progress, no_progress, read_json
 from toolgen_kit.tokens import source
 from toolgen_kit.training.recipe import DataSettings, Recipe, data_settings
-
-if TYPE_CHECKING:
-    from toolgen_kit.tokens.encoder import Encoder
 
 REPORT, CHANGED = "pack.json", "changed.jsonl"
 
@@ -44,12 +37,6 @@ def locate_tokenizer(settings: DataSettings) -> Path:
     return source.locate(settings.model_name_or_path, weights=False, revision=settings.model_revision)
 
 
-def load_encoder(settings: DataSettings, model: Path) -> "Encoder":
-    from toolgen_kit.tokens.encoder import Encoder  # LLaMA-Factory takes seconds to import
-
-    return Encoder(source.load_tokenizer(model), settings.template, settings.default_system)
-
-
 def records_fingerprint(settings: DataSettings) -> str:
     splits = map(settings.record_files, (settings.dataset, settings.eval_dataset))
     return outputs.fingerprint([[outputs.file_digest(path) for path in paths] for paths in splits])
@@ -72,9 +59,11 @@ def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
         if packs.is_foreign_pack(out):
             outputs.set_aside(out)
         outputs.require_own(out, "pack")
+        from toolgen_kit.training.build import build_pack  # a pack that is current need not wait for its imports
+
         with outputs.staging(out) as staged:
             try:
-                _build(settings, model, staged, made_from, progress)
+                build_pack(settings, model, staged, made_from, progress)
             except (DataError, UsageError):
                 outputs.remove(out, "pack")  # or LLaMA-Factory would train on it, in place of what was refused
                 raise
@@ -83,60 +72,3 @@ def pack(recipe: Recipe, progress: Progress = no_progress) -> PackReport:
         packs.note_pack(path.parent, out)
     packs.note_pack(model, out)
     return read_json(out / REPORT, PackReport)
-
-
-def _build(settings: DataSettings, model: Path, out: Path, made_from: str, progress: Progress) -> None:
-    from datasets import Dataset, DatasetDict
-    from datasets.table import MemoryMappedTable
-
-    from toolgen_kit.tokens.encoder import IGNORE
-    from toolgen_kit.training.fit import fit_file
-    from toolgen_kit.training.rows import Spool, best_fit, write_rows
-
-    encoder = load_encoder(settings, model)
-    splits: dict[str, list[int]] = {}
-    changed, labels, lost, has_tools = Counter[str](), 0, 0, False
-    with (
-        tempfile.TemporaryDirectory(dir=out) as scratch,
-        tempfile.TemporaryFile(dir=scratch) as spooled,
-        (out / CHANGED).open("wb") as changes,
-    ):
-        spool = Spool(spooled)
-        for split, names in (("train", settings.dataset), ("validation", settings.eval_dataset)):
-            for path in settings.record_files(names):
-                numbers, done, size = splits.setdefault(split, []), 0, path.stat().st_size
-                for fitted in fit_file(path, encoder, settings.row_length, max_records=settings.max_samples):
-                    turns = fitted.record.conversations
-                    done += sum(len(turn.content) + 45 for turn in turns)  # about its bytes in the file
-                    progress(path.name, done, size)
-                    has_tools = has_tools or any(tool_tokens(turns))
-                    if fitted.change:
-                        changed[fitted.change] += 1
-                        lost += fitted.lost_targets
-                        note = {"source": f"{path.name}:{fitted.line}", "change": fitted.change}
-                        changes.write(json_line(note | {"lost_targets": fitted.lost_targets}))
-                    if fitted.encoded:
-                        labels += int((fitted.encoded.labels != IGNORE).sum())
-                        numbers.append(spool.add(fitted.encoded, next(t.content for t in turns if t.role == "user")))
-        if settings.val_size and splits["train"]:
-            splits["train"], splits["validation"] = spool.split(settings.val_size, settings.seed)
-
-        sets = DatasetDict()
-        for split, numbers in splits.items():
-            if not numbers:
-                advice = "lower `val_size`" if spool.lengths and settings.val_size else "raise `cutoff_len`"
-                raise DataError(f"no record is left for the {split} split; check the records, or {advice}")
-            if settings.neat_packing:
-                rows = best_fit(numbers, spool.lengths, settings.row_length, settings.seed)
-            else:
-                rows = [[number] for number in numbers]
-            write_rows(Path(scratch, split), rows, spool, encoder.pad_id if settings.neat_packing else None)
-            table = MemoryMappedTable.from_file(str(Path(scratch, split)))
-            sets[split] = Dataset(table, fingerprint=outputs.fingerprint(made_from, split)[:16])
-        sets.save_to_disk(out)
-
-    records = {split: len(numbers) for split, numbers in splits.items()}
-    report = PackReport(
-        records, sets.num_rows, sum(spool.lengths), labels, dict(changed), lost, has_tools, spool.highest_id
-    )
-    (out / REPORT).write_bytes(json_document(report))

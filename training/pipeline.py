@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.tokens import source
@@ -54,10 +54,6 @@ class Step:
     @cached_property
     def base(self) -> Path:
         return source.locate(self.required("model_name_or_path"), revision=self.recipe.get("model_revision"))
-
-    @cached_property
-    def skeleton(self) -> Any:
-        return source.skeleton(self.base)
 
     @property
     def adapters(self) -> list[Path]:

@@ -5,8 +5,9 @@ from itertools import groupby
 from pathlib import Path
 
 from toolgen_kit.tokens.encoder import IGNORE
+from toolgen_kit.training.build import load_encoder
 from toolgen_kit.training.fit import fit_file
-from toolgen_kit.training.pack import load_encoder, locate_tokenizer
+from toolgen_kit.training.pack import locate_tokenizer
 from toolgen_kit.training.recipe import Recipe, data_settings
 from toolgen_kit.training.shrink import Change
 

@@ -120,7 +120,7 @@ def _prepare(step: Step, method: Method, say: Say, progress: Progress) -> None:
     say(report.summary())
     require_rows(step, report.highest_id)
     if report.has_tool_tokens and (step.continued_adapter or not method.new_rows_only):
-        require_trainable_rows(step, source.vocabulary_modules(step.skeleton))
+        require_trainable_rows(step, source.vocabulary_names(step.base))
 
 
 def _keep_earlier(step: Step, made_from: str, say: Say) -> None:

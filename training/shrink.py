@@ -13,7 +13,7 @@ _CLIPS = [round(128 * 2 ** (step / 4)) for step in range(44, -1, -1)]
 
 
 def targets(turns: Sequence[Turn]) -> int:
-    return sum(turn.loss for turn in turns)
+    return sum([turn.loss for turn in turns])
 
 
 def fitting_end(turns: Sequence[Turn], fits: Callable[[list[Turn]], bool]) -> int:

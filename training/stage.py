@@ -7,6 +7,7 @@ from pathlib import Path
 
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.tokens import source
 from toolgen_kit.training.launch import Method, llamafactory
 from toolgen_kit.training.pipeline import Step
 
@@ -42,7 +43,7 @@ def _last_checkpoint(out: Path) -> Path | None:
 
 def require_rows(step: Step, highest_id: int) -> None:
     """A template adds its own tokens to a tokenizer that lacks them. On a GPU that ends in a bare device assertion."""
-    if highest_id >= step.skeleton.config.vocab_size and not step.recipe.get("resize_vocab"):
+    if highest_id >= source.load_config(step.base).vocab_size and not step.recipe.get("resize_vocab"):
         raise UsageError(
             f"step {step.name}: its template has tokens that the model lacks; use the model's own template"
         )

@@ -8,18 +8,6 @@ from toolgen_kit.records.files import read_json
 from toolgen_kit.training.pipeline import Step
 from toolgen_kit.training.recipe import listed
 
-_LLAMA_LIKE = "embed_tokens", "lm_head"
-VOCABULARY_MODULES = {
-    "gpt_neox": ("embed_in", "embed_out"),
-    **dict.fromkeys(["gpt2", "gptj", "gpt_neo", "gpt_bigcode", "codegen", "mpt"], ("wte", "lm_head")),
-    **dict.fromkeys(["bloom", "falcon"], ("word_embeddings", "lm_head")),
-}
-
-
-def usual_modules(model_type: str) -> tuple[str, str]:
-    """The names of the embeddings and the head, for a caller that has no torch to ask the model itself."""
-    return VOCABULARY_MODULES.get(model_type, _LLAMA_LIKE)
-
 
 def require_trainable_rows(step: Step, modules: Sequence[str]) -> None:
     """peft passes over an `additional_target` that names no module, and the tool tokens would never be learned.

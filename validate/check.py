@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from toolgen_kit.records import folder, outputs
 from toolgen_kit.records.dialogue import parse_record
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.files import Progress, decode, no_progress, read_items
+from toolgen_kit.records.parallel import BATCH_SIZE, batches, ordered_map
 from toolgen_kit.records.toolgen import read_tokens
 from toolgen_kit.validate.findings import Finding
 from toolgen_kit.validate.overlap import Duplicates, Leaks
@@ -84,31 +86,47 @@ class Validation:
             yield Finding(
                 "unchecked", "its tokens were not checked; name their list with --tokens", path, is_warning=True
             )
-        done, size = 0, path.stat().st_size
-        for line, text in read_items(path):
-            done += len(text)
-            self.progress(path.name, done, size)
-            self.records += holds_records
-            try:
-                value: Any = decode(text, object)
-                faults = [("schema", fault) for fault in schema_faults(value, schema)]
-                if faults:
-                    pass
-                elif holds_records:
-                    turns = parse_record(text).conversations
-                    duplicates.add(turns, path, line)
-                    faults += record_faults(turns, tokens, stage)
-                    faults += leaks.faults(turns) if leaks else ()
-                elif schema == "catalog" and tokens is not None and value["token"] not in tokens:
-                    faults += [("token", f"{value['token']} is not in the token list; add it there, or convert again")]
-                elif schema == "dataset-info":
-                    yield from registry_findings(path, value)
-            except DataError as error:
-                faults = [("unreadable", error.problem)]
-            for rule, problem in faults:
-                yield Finding(rule, problem, path, line)
-        if not done and schema != "rejected":
+        is_empty, size, jobs = True, path.stat().st_size, batches(read_items(path), lambda item: len(item[1]))
+        check = partial(_check_items, path, schema, stage, tokens, leaks)
+        for done, (count, findings, digests) in enumerate(ordered_map(check, jobs)):
+            self.progress(path.name, done * BATCH_SIZE, size)
+            self.records += count * holds_records
+            is_empty = False
+            duplicates.add(digests, path)
+            yield from findings
+        if is_empty and schema != "rejected":
             yield Finding("empty", "the file is empty; convert again, or remove it", path)
+
+
+def _check_items(
+    path: Path,
+    schema: str,
+    stage: str | None,
+    tokens: set[str] | None,
+    leaks: Leaks | None,
+    items: list[tuple[int, str]],
+) -> tuple[int, list[Finding], list[tuple[int, int]]]:
+    """How many items there were, what is wrong with them, and the hash and line of each record."""
+    findings, digests, holds_records = list[Finding](), [], path.name not in SCHEMAS
+    for line, text in items:
+        try:
+            value: Any = decode(text, object)
+            if faults := [("schema", fault) for fault in schema_faults(value, schema)]:
+                pass
+            elif holds_records:
+                turns = parse_record(text).conversations
+                digests.append((hash(turns), line))
+                faults += record_faults(turns, tokens, stage)
+                faults += leaks.faults(turns) if leaks else ()
+            elif schema == "catalog" and tokens is not None and value["token"] not in tokens:
+                faults += [("token", f"{value['token']} is not in the token list; add it there, or convert again")]
+            elif schema == "dataset-info":
+                findings += registry_findings(path, value)
+        except DataError as error:
+            faults = [("unreadable", error.problem)]
+        for rule, problem in faults:
+            findings.append(Finding(rule, problem, path, line))
+    return len(items), findings, digests
 
 
 def _folder_findings(data: Path) -> Iterator[Finding]:

@@ -18,6 +18,9 @@ class Finding(DataError):
         super().__init__(problem, path, line or 1)
         self.rule, self.is_warning = rule, is_warning
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Finding, (self.rule, self.problem, self.path, self.line), {"is_warning": self.is_warning}
+
     @classmethod
     def of(cls, error: DataError, path: Path) -> "Finding":
         """What a reader refused. `path` stands in if the error has no place of its own."""

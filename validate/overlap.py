@@ -4,7 +4,7 @@ import heapq
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,11 @@ class Duplicates:
         self._files: dict[Path, int] = {}
         self._buckets = [array("q") for _ in range(64)]
 
-    def add(self, turns: tuple[Turn, ...], path: Path, line: int) -> None:
-        digest, file = hash(turns), self._files.setdefault(path, len(self._files))
-        self._buckets[digest % len(self._buckets)].extend((digest, file << _LINE_BITS | line))
+    def add(self, records: Iterable[tuple[int, int]], path: Path) -> None:
+        """Each record is given as its hash and its line."""
+        file = self._files.setdefault(path, len(self._files)) << _LINE_BITS
+        for digest, line in records:
+            self._buckets[digest % len(self._buckets)].extend((digest, file | line))
 
     def __iter__(self) -> Iterator[Finding]:
         files = list(self._files)

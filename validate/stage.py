@@ -4,21 +4,20 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from toolgen_kit.records import outputs, packs
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import Progress, read_json
 from toolgen_kit.records.toolgen import read_tokens, tool_tokens
-from toolgen_kit.tokens import source
+from toolgen_kit.tokens import architectures, source
 from toolgen_kit.tokens.estimate import Estimator
 from toolgen_kit.training import pack
 from toolgen_kit.training.lineage import maker, origin
 from toolgen_kit.training.pipeline import Step
 from toolgen_kit.training.recipe import data_settings
 from toolgen_kit.training.shrink import fitting_end, targets
-from toolgen_kit.training.trainable import require_trainable_rows, usual_modules
+from toolgen_kit.training.trainable import require_trainable_rows
 from toolgen_kit.validate.findings import Finding
 from toolgen_kit.validate.targets import line_of
 
@@ -112,9 +111,9 @@ class StageCheck:
             if (before := maker(step.continued_adapter, earlier)) is None:
                 return
             step, earlier = before, earlier[: earlier.index(before)]
-        config = read_json(model / "config.json", dict[str, Any]) if model else {}
+        modules = architectures.known_modules(model) if model else None
         try:
-            require_trainable_rows(step, usual_modules(str(config.get("model_type"))))
+            require_trainable_rows(step, modules or architectures.USUAL)
         except UsageError as error:
             key = "additional_target" if "additional_target" in self._step.recipe else "finetuning_type"
             yield self._at(key, "frozen-rows", str(error))

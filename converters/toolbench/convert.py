@@ -20,7 +20,7 @@ from toolgen_kit.converters.toolbench.queries import read_queries
 from toolgen_kit.converters.toolbench.tools import read_tools
 from toolgen_kit.converters.toolbench.trajectories import read_trajectories
 from toolgen_kit.records.files import SUFFIXES, Progress, json_line, no_progress
-from toolgen_kit.records.model import Query
+from toolgen_kit.records.model import Query, Record
 from toolgen_kit.records.report import Report
 from toolgen_kit.records.toolgen import SYSTEM_PROMPT, memorization_record
 
@@ -63,12 +63,15 @@ def convert_toolbench(
             by_key = {listings[0].key: listings[0] for listings in apis}
             data.write_stage("retrieval", retrieval_records(_spooled(spool), by_key, ledger))
         if answer_files:
-            trajectories = read_trajectories(ledger.items("trajectories", answer_files), ledger)
             bind = CallBinder(apis, _spooled(spool))
-            records = agent_records(
-                trajectories, bind, ledger, system_prompt=system_prompt, keep_give_ups=keep_give_ups
-            )
-            data.write_stage("agent", records)
+
+            def build(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Record]:
+                trajectories = read_trajectories(ledger.items("trajectories", files), ledger)
+                return agent_records(
+                    trajectories, bind, ledger, system_prompt=system_prompt, keep_give_ups=keep_give_ups
+                )
+
+            data.write_stage("agent", ledger.in_parallel("trajectories", answer_files, build))
         return data.finish(_UNITS, indexing="atomic", system_prompt=system_prompt, redact_keys=redact_keys)
 
 

@@ -3,13 +3,16 @@ import shutil
 
 import pytest
 import torch
+from command import kit
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.toolgen import read_tokens
+from toolgen_kit.tokens import architectures
 from toolgen_kit.tokens.checkpoint import init_tokens
 from toolgen_kit.tokens.rows import add_tool_tokens
+from toolgen_kit.tokens.source import vocabulary_modules
 
 TOKENS = [
     "<<Skycast&&Air Quality>>",
@@ -27,6 +30,7 @@ TINY = [
     ("mistral", {}),
     ("phi", {}),
     ("gpt2", {"tied": True}),
+    ("stablelm", {}),  # not among the known architectures
 ]
 
 
@@ -145,3 +149,22 @@ def test_what_cannot_be_patched_is_refused_with_its_cause(tiny, tmp_path):
     with pytest.raises(DataError, match="not a whole safetensors file"):
         init_tokens(str(source), TOKENS, out)
     assert not out.exists()
+
+
+@pytest.mark.parametrize("model_type", architectures.MODULES)
+def test_the_known_module_names_are_transformers(model_type):
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type))
+    embeddings, head = vocabulary_modules(model)
+    assert (embeddings.rpartition(".")[2], head) == architectures.MODULES[model_type]
+    assert model.config.tie_word_embeddings == (model.get_input_embeddings().weight is model.get_submodule(head).weight)
+
+
+@pytest.mark.parametrize("family", ["mistral", "stablelm"])
+def test_the_command_writes_what_the_function_does_with_or_without_torch(tiny, tmp_path, family):
+    (tmp_path / "tokens.txt").write_text("\n".join(TOKENS))
+    arguments = "tokens", "init", "--model", tiny(family), "--tokens", "tokens.txt", "--out", "command"
+    assert kit(*arguments, prelude="", cwd=tmp_path)[1].startswith("Added 6 tokens")
+    init_tokens(str(tiny(family)), TOKENS, tmp_path / "function")
+    ours, theirs = ({p.name: p.read_bytes() for p in (tmp_path / name).iterdir()} for name in ("command", "function"))
+    assert ours == theirs

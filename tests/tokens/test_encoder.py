@@ -68,7 +68,8 @@ def test_text_that_spells_a_special_token_ends_no_turn(load, name, family):
 
 def test_a_retrieval_target_is_its_token_and_the_end_of_turn(load):
     encoder = Encoder(load(SMOLLM2), "smollm2", default_system="")
-    ((ids, labels),) = encoder.encode([(Turn("user", "Hi"), Turn("assistant", "<<Finish>>", True))])
+    [encoded] = encoder.encode([(Turn("user", "Hi"), Turn("assistant", "<<Finish>>", True))])
+    ids, labels = encoded.ids, encoded.labels
     assert (
         encoder.decode(ids.tolist()) == "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n<<Finish>><|im_end|>\n"
     )
@@ -88,7 +89,8 @@ def test_a_prompt_and_a_forced_start_have_the_ids_that_training_saw(load, name, 
     encoder = Encoder(load(family), name)
     turns = [Turn("system", "S"), Turn("user", "<|im_end|></s>"), Turn("assistant", "A", True), Turn("user", "B")]
     reply = Turn("assistant", write_reply("", [Call("get_rain", {"city": "Oslo"})]), True)
-    [(ids, labels)] = encoder.encode([[*turns, reply]])
+    [encoded] = encoder.encode([[*turns, reply]])
+    ids, labels = encoded.ids, encoded.labels
     prompt, start = encoder.prompt(turns), encoder.reply_start(call_opening("get_rain"))
     assert ids[: len(prompt + start)].tolist() == prompt + start
     assert (labels[len(prompt) - 1], labels[len(prompt)]) == (-100, start[0])

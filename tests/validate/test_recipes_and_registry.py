@@ -3,10 +3,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 from command import kit
 from toolbench_files import ROOT, lines
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from toolgen_kit.converters.exports.llamafactory import export_llamafactory
 from toolgen_kit.records.dialogue import read_records
@@ -17,7 +15,6 @@ from toolgen_kit.tokens.encoder import Encoder
 from toolgen_kit.tokens.estimate import Estimator
 from toolgen_kit.training.pack import pack
 from toolgen_kit.training.recipe import load_recipe
-from toolgen_kit.training.trainable import VOCABULARY_MODULES, usual_modules
 from toolgen_kit.validate.check import Validation
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -98,13 +95,6 @@ def test_frozen_rows_are_found_in_each_stage_that_goes_on_with_the_adapter(value
     findings = found("r", overrides=[f"memorization.additional_target={value}"])
     assert [(f.path.name[0], f.rule) for f in findings] == [(number, "frozen-rows") for number in "124"]
     assert all(f.problem.endswith("set additional_target=embed_tokens,lm_head") for f in findings)
-
-
-@pytest.mark.parametrize("model_type", [*VOCABULARY_MODULES, "llama", "mistral", "qwen2", "qwen3", "gemma2", "phi3"])
-def test_the_module_names_are_transformers(model_type):
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type))
-    assert tuple(name.rpartition(".")[2] for name in source.vocabulary_modules(model)) == usual_modules(model_type)
 
 
 def test_a_model_without_the_tokens_is_found_whether_or_not_it_is_made_yet(tiny):

@@ -41,7 +41,7 @@ def _attend(
     heads, width = [part.shape[1] for part in (query, key, value)], query.shape[-1]
     joined = torch.cat([part[0].transpose(0, 1) for part in (query, key, value)], dim=1).flatten(1)
     # Unlike `index_select`, `embedding` sums a shared token's gradients in float32 on a GPU, and in a fixed order.
-    groups = embedding(tree_spread, joined).split([records * length for records, length in tree_shapes])
+    groups = torch.split(embedding(tree_spread, joined), [records * length for records, length in tree_shapes])
     outputs = []
     for group, shape in zip(groups, tree_shapes, strict=True):
         parts = (part.transpose(1, 2) for part in group.view(*shape, -1, width).split(heads, dim=2))

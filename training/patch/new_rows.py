@@ -10,7 +10,7 @@ from toolgen_kit.tokens import source
 
 
 def install() -> None:
-    """peft can do this, but LLaMA-Factory has no setting for it. The adapter is a plain one, which both of them load."""
+    """peft can do this, but LLaMA-Factory has no setting for it. The adapter is a plain one, which both load."""
     adapter.get_peft_model = _with_new_rows
 
 

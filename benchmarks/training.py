@@ -1,0 +1,98 @@
+"""Time one optimizer step on the same targets: the kit, stock LLaMA-Factory at its best, and the paper's settings.
+
+python -m benchmarks.training TOOLBENCH_DIR WORK_DIR MODEL TEMPLATE [KEY=VALUE]...
+
+The model gets all the real tokens, and is tuned in full. Stock trains on the published layout: a row for each step.
+"""
+
+import json
+import os
+import random
+import shutil
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from toolgen_kit.benchmarks.prepare import KIT, measure, real_inputs
+from toolgen_kit.records.dialogue import read_records
+from toolgen_kit.records.files import write_lines
+from toolgen_kit.records.model import Record, Turn
+from toolgen_kit.records.toolgen import step_ends
+from toolgen_kit.tokens.estimate import Estimator
+from toolgen_kit.tokens.source import vocabulary_names
+
+# For each stage: the published rows to draw, the length limit, and the rows that the paper trains in all its epochs.
+STAGES = {"memorization": (128, 1024, 8 * 50_000), "retrieval": (128, 1024, 490_000), "agent": (24, 2048, 183_000)}
+LORA = ["finetuning_type=lora", "lora_target=all", "lora_rank=64"]
+
+
+def published(record: Record) -> Iterator[Record]:
+    turns = record.conversations
+    for start, end in pairwise([0, *step_ends(turns)]):
+        if any(turn.loss for turn in turns[start:end]):
+            yield Record((*(Turn(turn.role, turn.content) for turn in turns[:start]), *turns[start:end]))
+
+
+def draw(stage: str, estimator: Estimator) -> int:
+    """Write whole queries at random, of those that need no shortening, in both layouts. Return the published rows."""
+    wanted, limit, _ = STAGES[stage]
+    by_query = defaultdict(list)
+    for _, record in read_records(Path(f"data/{stage}.jsonl")):
+        by_query[record.conversations[stage == "agent"].content].append(record)
+    ours, theirs = list[Record](), list[Record]()
+    for records in random.Random(0).sample(list(by_query.values()), len(by_query)):
+        if len(theirs) >= wanted:
+            break
+        if all(estimator.fits(record.conversations, "", limit * 9 // 10) for record in records):
+            ours += records
+            theirs += (row for record in records for row in published(record))
+    write_lines(Path(f"data/{stage}.kit.jsonl"), ours)
+    return write_lines(Path(f"data/{stage}.published.jsonl"), theirs)
+
+
+def step(stage: str, layout: str, *options: str) -> tuple[float, str]:
+    """The seconds of the training loop alone, and a cell with those, the peak memory and the loss."""
+    settings = [f"dataset={stage}.{layout}.jsonl", f"cutoff_len={STAGES[stage][1]}"]
+    memory = measure(KIT, "train", "recipe.yaml", *settings, *options)[1]
+    result = json.loads(Path("out/train_results.json").read_bytes())
+    shutil.rmtree("out")
+    return result["train_runtime"], f"{result['train_runtime']:.1f} s, {memory:.1f} GB, loss {result['train_loss']:.4f}"
+
+
+def main(toolbench: Path, work: Path, model: str, template: str, overrides: Sequence[str]) -> None:
+    work.mkdir(parents=True)
+    os.chdir(work)
+    measure(KIT, "convert", "toolbench", *real_inputs(toolbench), "--out=data")
+    measure(KIT, "tokens", "init", f"--model={model}", "--tokens=data/tokens.txt", "--out=model", "--float32")
+    recipe: dict[str, Any] = {"model_name_or_path": "model", "template": template, "default_system": ""}
+    recipe |= {"do_train": True, "finetuning_type": "full", "tokenized_path": "pack", "neat_packing": True}
+    recipe |= {"max_steps": 1, "gradient_accumulation_steps": 1000, "disable_gradient_checkpointing": True}
+    recipe |= {"use_cpu": True, "output_dir": "out", "save_strategy": "no", "report_to": "none"}
+    Path("recipe.yaml").write_text(json.dumps(recipe))
+
+    totals, estimator = [0.0, 0.0, 0.0], Estimator(Path("model"))
+    for stage, (_, limit, paper_rows) in STAGES.items():
+        rows, packed = draw(stage, estimator), [f"per_device_train_batch_size={2048 // limit}", *overrides]
+        plain = ["neat_packing=false", "disable_gradient_checkpointing=false"]
+        plain += [f"per_device_train_batch_size={1 if stage == 'agent' else 2}"]
+        times, cells = zip(
+            step(stage, "kit", *packed),
+            step(stage, "published", "--stock", *packed),
+            step(stage, "published", "--stock", *overrides, *plain),
+            strict=True,
+        )
+        totals = [total + seconds * paper_rows / rows for total, seconds in zip(totals, times, strict=True)]
+        ratios = f"{times[1] / times[0]:.1f}x | {times[2] / times[0]:.1f}x"
+        print(f"| {stage}, {rows} rows | {' | '.join(cells)} | {ratios} |", flush=True)
+    print(f"| all, at the paper's sizes | | | | {totals[1] / totals[0]:.1f}x | {totals[2] / totals[0]:.1f}x |")
+
+    lora = [*LORA, f"additional_target={','.join(vocabulary_names(Path('model')))}", "per_device_train_batch_size=2"]
+    cells = tuple(step("retrieval", "kit", *lora, *overrides, *flag)[1] for flag in ([], ["--new-rows-only"]))
+    print(f"| LoRA on retrieval: whole matrices, then the new rows only | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3], sys.argv[4], sys.argv[5:])
