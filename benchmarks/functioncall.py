@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from toolgen_kit.benchmarks.prepare import KIT, compare
+from toolgen_kit.benchmarks.timing import KIT, compare
 from toolgen_kit.evaluation.functioncall import load_cases
 from toolgen_kit.inference.backend import Backend
 from toolgen_kit.inference.endpoint import Endpoint

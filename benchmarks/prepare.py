@@ -1,73 +1,89 @@
-"""Time data preparation beside the usual way of doing it, each as a whole process, in one run.
+"""Time data preparation beside the usual way of doing it, in one run. It needs 30 GB of disk.
 
-python benchmarks/prepare.py TOOLBENCH_DIR WORK_DIR
+python -m benchmarks.prepare TOOLBENCH_DIR WORK_DIR [convert] [tokens] [records]
 """
 
-import json
 import os
-import subprocess
+import shutil
 import sys
-import time
 from pathlib import Path
 
+from toolgen_kit.benchmarks import inputs
+from toolgen_kit.benchmarks.timing import KIT, alone, compare, in_python, measure
 from toolgen_kit.records.folder import TOOLGEN_STAGES
+from toolgen_kit.records.report import read_report
+from toolgen_kit.tokens.source import locate
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RECIPE = "recipes/smollm2-135m-cpu/2_retrieval.yaml"
-RETRIEVAL_ROWS = 490_000
-INPUTS = {"toolenv": "tools", "instruction": "queries", "test_instruction": "queries"}
-INPUTS |= {"answer": "answers", "reruns": "answers"}
-KIT = str(Path(sys.executable).with_name("toolgen-kit"))
-BASELINE = [sys.executable, str(Path(__file__).resolve().with_name("baselines.py"))]
+MODEL, RECIPES = "HuggingFaceTB/SmolLM2-135M-Instruct", "recipes/smollm2-135m-cpu"
 
 
-def measure(*command: str | Path) -> tuple[float, float]:
-    """Seconds, and the peak memory in GB of its largest process."""
-    with Path("log.txt").open("a") as log:
-        start, process = time.perf_counter(), subprocess.Popen(command, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed; see log.txt")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+def convert(toolbench: Path) -> None:
+    real = ["convert", "toolbench", *inputs.real_inputs(toolbench), "--out=out"]
+    compare("convert, all real files", [*real], ["load", *(toolbench / name for name in inputs.INPUTS)])
+    tools = toolbench / "toolenv"
+    command = ["convert", "toolbench", f"--tools={tools}", "--answers=answers", "--out=out"]
+    inputs.write_answers(toolbench, Path("answers"), 20_000)
+    compare("convert, 20,000 answers", [*command], ["load", tools, "answers"])
+    call = f"convert_toolbench(tools=[Path({str(tools)!r})], answers=[Path('answers')], out=Path('out'))"
+    in_python("the same", "converters.toolbench.convert", call)
+    inputs.write_answers(toolbench, Path("answers"), 200_000)
+    alone("convert, 200,000 answers", *command)
+    shutil.rmtree("answers")
 
 
-def compare(job: str, kit: list[str | Path], baseline: list[str | Path]) -> None:
-    (ours, our_memory), (theirs, their_memory) = measure(KIT, *kit), measure(*BASELINE, *baseline)
-    print(
-        f"| {job} | {ours:.1f} s, {our_memory:.2f} GB | {theirs:.1f} s, {their_memory:.2f} GB | {theirs / ours:.1f}x |"
-    )
+def tokens(toolbench: Path) -> None:
+    published = toolbench / "virtual_tokens.txt"
+    command = ["tokens", "init", f"--tokens={published}", "--out=patched"]
+    compare("tokens init", [*command, f"--model={MODEL}"], ["tokens", MODEL, published, "plain"])
+    call = f"init_tokens({MODEL!r}, Path('data/tokens.txt').read_text().splitlines(), Path('patched'))"
+    in_python("the same", "tokens.checkpoint", call)
+    inputs.write_llama3_shape(locate(MODEL), Path("llama3"))
+    alone("tokens init, the shape of Llama-3-8B", *command, "--model=llama3")
+    shutil.rmtree("patched")
 
 
-def real_inputs(toolbench: Path) -> list[str]:
-    return [f"--{option}={toolbench / name}" for name, option in INPUTS.items()]
+def records(toolbench: Path) -> None:
+    files = [f"data/{stage}.jsonl" for stage in TOOLGEN_STAGES]
+    report, real = read_report(Path("data")), shutil.copytree(Path("data"), Path("real"))
+    compare("validate, the real records", ["validate", *files], ["validate", *files])
+    for stage, rows in inputs.PAPER_ROWS.items():
+        inputs.grow(stage, rows, real)
+    compare("validate, the paper's sizes", ["validate", *files], ["validate", *files])
+    in_python("the same", "validate.check", f"list(Validation(list(map(Path, {files}))).findings())")
+
+    # The paper counts steps, and LLaMA-Factory gets a row for each. It would take a quarter of an hour for all.
+    folded = inputs.PAPER_ROWS["agent"] * report.records["agent"] // report.inputs["steps"].converted
+    inputs.grow("agent", folded // 10, real)
+    measure(KIT, "run", RECIPES, "--until=tokens")
+    measure(KIT, "export", "data", "--for=llamafactory")
+    memorization, retrieval, agent = sorted(map(str, Path(RECIPES).glob("[124]_*")))
+    for job, recipe, limit in (
+        ("memorization", memorization, 1024),
+        ("retrieval", retrieval, 1024),
+        ("a tenth of the agent steps", agent, 6144),
+    ):
+        compare(f"pack, {job}", ["pack", recipe, f"cutoff_len={limit}"], ["tokenize", recipe, str(limit)])
+        shutil.rmtree("stock")
+    call = f"from toolgen_kit.training.recipe import *; pack(load_recipe(Path({retrieval!r}), ['cutoff_len=1032']))"
+    in_python("pack, retrieval", "training.pack", call)
+    inputs.grow("agent", folded, real)
+    alone("pack, all the agent steps", "pack", agent, "cutoff_len=6144")
+    inputs.grow("retrieval", 10 * inputs.PAPER_ROWS["retrieval"], real)
+    alone("pack, ten times the retrieval rows", "pack", retrieval, "cutoff_len=1024")
+    alone("validate, the same", "validate", "data/retrieval.jsonl")
 
 
-def grow(stage: str, rows: int = RETRIEVAL_ROWS) -> None:
-    """Repeat the real records up to the paper's number, with a mark on each copy so that it is new text."""
-    path = Path(f"data/{stage}.jsonl")
-    lines = path.read_bytes().splitlines()
-    with path.open("w") as stream:
-        for number in range(rows):
-            record = json.loads(lines[number % len(lines)])
-            record["conversations"][0]["content"] += f" ({number // len(lines)})"
-            print(json.dumps(record), file=stream)
-
-
-def main(toolbench: Path, work: Path) -> None:
+def main(toolbench: Path, work: Path, names: list[str]) -> None:
     work.mkdir(parents=True)  # in an old one, the kit would skip what is current
     os.chdir(work)
-    measure(KIT, "new", ".")
-    options = real_inputs(toolbench)
-    compare("convert", ["convert", "toolbench", *options, "--out=data"], ["load", *(toolbench / n for n in INPUTS)])
-    compare("validate", ["validate", "data"], ["validate", *(f"data/{stage}.jsonl" for stage in TOOLGEN_STAGES)])
-    tokens = ["tokens", "init", f"--model={MODEL}", "--tokens=data/tokens.txt", "--out=saves/smollm2-135m-cpu/tokens"]
-    compare("tokens init", [*tokens], ["tokens", MODEL, "data/tokens.txt", "plain"])
-
-    grow("retrieval")
-    compare("validate, large", ["validate", "data/retrieval.jsonl"], ["validate", "data/retrieval.jsonl"])
-    measure(KIT, "export", "data", "--for=llamafactory")
-    compare("pack, large", ["pack", RECIPE, "cutoff_len=1024"], ["tokenize", RECIPE, "1024"])
+    alone("--help", "--help")
+    alone("new", "new", ".")
+    measure(KIT, "convert", "toolbench", *inputs.real_inputs(toolbench), "--out=data")
+    alone("show", "show", "data/agent.jsonl")
+    for part in (convert, tokens, records):
+        if part.__name__ in names or not names:
+            part(toolbench)
 
 
 if __name__ == "__main__":
-    main(*(Path(argument).resolve() for argument in sys.argv[1:]))
+    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3:])

@@ -1,6 +1,6 @@
 """Time one optimizer step on the same targets: the kit, stock LLaMA-Factory at its best, and the paper's settings.
 
-python -m benchmarks.training TOOLBENCH_DIR WORK_DIR MODEL TEMPLATE [KEY=VALUE]...
+python -m benchmarks.training TOOLBENCH_DIR WORK_DIR MODEL TEMPLATE ROWS [KEY=VALUE]...
 
 The model gets all the real tokens, and is tuned in full. Stock trains on the published layout: a row for each step.
 """
@@ -16,7 +16,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from toolgen_kit.benchmarks.prepare import KIT, measure, real_inputs
+from toolgen_kit.benchmarks.inputs import real_inputs
+from toolgen_kit.benchmarks.timing import KIT, measure, row
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.files import write_lines
 from toolgen_kit.records.model import Record, Turn
@@ -24,8 +25,8 @@ from toolgen_kit.records.toolgen import step_ends
 from toolgen_kit.tokens.estimate import Estimator
 from toolgen_kit.tokens.source import vocabulary_names
 
-# For each stage: the published rows to draw, the length limit, and the rows that the paper trains in all its epochs.
-STAGES = {"memorization": (128, 1024, 8 * 50_000), "retrieval": (128, 1024, 490_000), "agent": (24, 2048, 183_000)}
+# For each stage: the share of ROWS to draw, the length limit, and the rows that the paper trains in all its epochs.
+STAGES = {"memorization": (1, 1024, 8 * 50_000), "retrieval": (1, 1024, 490_000), "agent": (3 / 16, 2048, 183_000)}
 LORA = ["finetuning_type=lora", "lora_target=all", "lora_rank=64"]
 
 
@@ -36,19 +37,19 @@ def published(record: Record) -> Iterator[Record]:
             yield Record((*(Turn(turn.role, turn.content) for turn in turns[:start]), *turns[start:end]))
 
 
-def draw(stage: str, estimator: Estimator) -> int:
+def draw(stage: str, rows: int, estimator: Estimator) -> int:
     """Write whole queries at random, of those that need no shortening, in both layouts. Return the published rows."""
-    wanted, limit, _ = STAGES[stage]
+    share, limit, _ = STAGES[stage]
     by_query = defaultdict(list)
     for _, record in read_records(Path(f"data/{stage}.jsonl")):
         by_query[record.conversations[stage == "agent"].content].append(record)
     ours, theirs = list[Record](), list[Record]()
     for records in random.Random(0).sample(list(by_query.values()), len(by_query)):
-        if len(theirs) >= wanted:
+        if len(theirs) >= share * rows:
             break
         if all(estimator.fits(record.conversations, "", limit * 9 // 10) for record in records):
             ours += records
-            theirs += (row for record in records for row in published(record))
+            theirs += (each for record in records for each in published(record))
     write_lines(Path(f"data/{stage}.kit.jsonl"), ours)
     return write_lines(Path(f"data/{stage}.published.jsonl"), theirs)
 
@@ -56,13 +57,13 @@ def draw(stage: str, estimator: Estimator) -> int:
 def step(stage: str, layout: str, *options: str) -> tuple[float, str]:
     """The seconds of the training loop alone, and a cell with those, the peak memory and the loss."""
     settings = [f"dataset={stage}.{layout}.jsonl", f"cutoff_len={STAGES[stage][1]}"]
-    memory = measure(KIT, "train", "recipe.yaml", *settings, *options)[1]
+    memory = measure(KIT, "train", "recipe.yaml", *settings, *options).gigabytes
     result = json.loads(Path("out/train_results.json").read_bytes())
     shutil.rmtree("out")
     return result["train_runtime"], f"{result['train_runtime']:.1f} s, {memory:.1f} GB, loss {result['train_loss']:.4f}"
 
 
-def main(toolbench: Path, work: Path, model: str, template: str, overrides: Sequence[str]) -> None:
+def main(toolbench: Path, work: Path, model: str, template: str, size: int, overrides: Sequence[str]) -> None:
     work.mkdir(parents=True)
     os.chdir(work)
     measure(KIT, "convert", "toolbench", *real_inputs(toolbench), "--out=data")
@@ -75,24 +76,30 @@ def main(toolbench: Path, work: Path, model: str, template: str, overrides: Sequ
 
     totals, estimator = [0.0, 0.0, 0.0], Estimator(Path("model"))
     for stage, (_, limit, paper_rows) in STAGES.items():
-        rows, packed = draw(stage, estimator), [f"per_device_train_batch_size={2048 // limit}", *overrides]
+        rows, packed = draw(stage, size, estimator), [f"per_device_train_batch_size={2048 // limit}", *overrides]
         plain = ["neat_packing=false", "disable_gradient_checkpointing=false"]
         plain += [f"per_device_train_batch_size={1 if stage == 'agent' else 2}"]
-        times, cells = zip(
+        results = [
             step(stage, "kit", *packed),
             step(stage, "published", "--stock", *packed),
             step(stage, "published", "--stock", *overrides, *plain),
-            strict=True,
-        )
+        ]
+        times = [seconds for seconds, _ in results]
         totals = [total + seconds * paper_rows / rows for total, seconds in zip(totals, times, strict=True)]
-        ratios = f"{times[1] / times[0]:.1f}x | {times[2] / times[0]:.1f}x"
-        print(f"| {stage}, {rows} rows | {' | '.join(cells)} | {ratios} |", flush=True)
-    print(f"| all, at the paper's sizes | | | | {totals[1] / totals[0]:.1f}x | {totals[2] / totals[0]:.1f}x |")
+        row(f"{stage}, {rows} rows", *(cell for _, cell in results), *(f"{t / times[0]:.1f}x" for t in times[1:]))
+    row("all, at the paper's sizes", "", "", "", *(f"{total / totals[0]:.1f}x" for total in totals[1:]))
 
     lora = [*LORA, f"additional_target={','.join(vocabulary_names(Path('model')))}", "per_device_train_batch_size=2"]
-    cells = tuple(step("retrieval", "kit", *lora, *overrides, *flag)[1] for flag in ([], ["--new-rows-only"]))
-    print(f"| LoRA on retrieval: whole matrices, then the new rows only | {' | '.join(cells)} |")
+    cells = (step("retrieval", "kit", *lora, *overrides, *flag)[1] for flag in ([], ["--new-rows-only"]))
+    row("LoRA on retrieval: whole matrices, then the new rows only", *cells)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3], sys.argv[4], sys.argv[5:])
+    main(
+        Path(sys.argv[1]).resolve(),
+        Path(sys.argv[2]).resolve(),
+        sys.argv[3],
+        sys.argv[4],
+        int(sys.argv[5]),
+        sys.argv[6:],
+    )

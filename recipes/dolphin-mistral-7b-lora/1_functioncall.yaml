@@ -1,7 +1,7 @@
 # Function calling: LoRA on the base of the published model, which knows ChatML's tokens already.
 # Needs: data from `toolgen-kit convert functioncall`.
-# Run:   toolgen-kit pack recipes/dolphin-mistral-7b-lora/1_functioncall.yaml
-#        llamafactory-cli train recipes/dolphin-mistral-7b-lora/1_functioncall.yaml
+# Run:   toolgen-kit train recipes/dolphin-mistral-7b-lora/1_functioncall.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: one GPU with bf16; 40 GB by estimate, not measured.
 # An optimizer step is 8 rows, 32,768 tokens. The rank and the learning rate are usual ones, and are not tuned.
 

@@ -1,7 +1,7 @@
 # Function calling: dolphin-mistral-7b-lora with the base held in 4 bits.
 # Needs: data from `toolgen-kit convert functioncall`, and `pip install bitsandbytes`.
-# Run:   toolgen-kit pack recipes/dolphin-mistral-7b-qlora/1_functioncall.yaml
-#        llamafactory-cli train recipes/dolphin-mistral-7b-qlora/1_functioncall.yaml
+# Run:   toolgen-kit train recipes/dolphin-mistral-7b-qlora/1_functioncall.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: one 24 GB GPU with bf16, by estimate, not measured.
 # An optimizer step is 8 rows, 32,768 tokens. The rank and the learning rate are usual ones, and are not tuned.
 

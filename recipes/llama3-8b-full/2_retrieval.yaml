@@ -1,7 +1,7 @@
 # Stage 2, retrieval: a query to the token of a relevant tool.
 # Needs: 1_memorization.yaml, and data converted with --queries.
-# Run:   toolgen-kit pack recipes/llama3-8b-full/2_retrieval.yaml
-#        llamafactory-cli train recipes/llama3-8b-full/2_retrieval.yaml
+# Run:   toolgen-kit train recipes/llama3-8b-full/2_retrieval.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: 8 GPUs of 80 GB, as in the paper, and `pip install deepspeed`.
 # The numbers are those of ToolGen's training scripts, with the paper's cosine schedule. Its optimizer step has
 # 1,024 records; here that is 96 packed rows. On fewer GPUs, raise the accumulation to match.

@@ -1,7 +1,7 @@
 # Stage 3, agent tuning: thoughts, tool tokens and arguments over whole trajectories.
 # Needs: 2_retrieval.yaml, and data converted with --answers.
-# Run:   toolgen-kit pack recipes/llama3-8b-full/4_agent.yaml
-#        llamafactory-cli train recipes/llama3-8b-full/4_agent.yaml
+# Run:   toolgen-kit train recipes/llama3-8b-full/4_agent.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: 8 GPUs of 80 GB, as in the paper, and `pip install deepspeed`.
 # The numbers are those of ToolGen's training scripts, with the paper's cosine schedule. Its optimizer step has
 # 512 trajectory steps; here that is 48 packed rows. On fewer GPUs, raise the accumulation to match.

@@ -1,7 +1,7 @@
 # Stage 1, memorization: a tool's description to its token.
 # Needs: 0_tokens.yaml.
-# Run:   toolgen-kit pack recipes/qwen2.5-3b-lora/1_memorization.yaml
-#        llamafactory-cli train recipes/qwen2.5-3b-lora/1_memorization.yaml
+# Run:   toolgen-kit train recipes/qwen2.5-3b-lora/1_memorization.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: one GPU with bf16; 48 GB by estimate, not measured.
 # The epochs and the length are the paper's. An optimizer step is 20 rows, about 128 records on ToolBench:
 # the share of one of the paper's 8 GPUs. The learning rate is a usual one for LoRA, and is not tuned.

@@ -1,7 +1,7 @@
 # Stage 2, retrieval: a query to the token of a relevant tool.
 # Needs: 1_memorization.yaml, and data converted with --queries.
-# Run:   toolgen-kit pack recipes/qwen2.5-3b-lora/2_retrieval.yaml
-#        llamafactory-cli train recipes/qwen2.5-3b-lora/2_retrieval.yaml
+# Run:   toolgen-kit train recipes/qwen2.5-3b-lora/2_retrieval.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: one GPU with bf16; 48 GB by estimate, not measured.
 # The epochs and the length are the paper's. An optimizer step is 16 rows, about 128 records on ToolBench:
 # the share of one of the paper's 8 GPUs. The learning rate is a usual one for LoRA, and is not tuned.

@@ -1,7 +1,7 @@
 # Stage 3, agent tuning: thoughts, tool tokens and arguments over whole trajectories.
 # Needs: 2_retrieval.yaml, and data converted with --answers.
-# Run:   toolgen-kit pack recipes/qwen2.5-3b-lora/4_agent.yaml
-#        llamafactory-cli train recipes/qwen2.5-3b-lora/4_agent.yaml
+# Run:   toolgen-kit train recipes/qwen2.5-3b-lora/4_agent.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: one GPU with bf16; 48 GB by estimate, not measured.
 # The epochs and the length are the paper's. An optimizer step is 6 rows, about 64 trajectory steps on ToolBench:
 # the share of one of the paper's 8 GPUs. The learning rate is a usual one for LoRA, and is not tuned.

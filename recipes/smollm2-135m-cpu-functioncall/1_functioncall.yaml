@@ -1,7 +1,7 @@
 # Function calling: the twin of dolphin-mistral-7b-lora, small enough for a CPU.
 # Needs: 0_base.yaml, and data from `toolgen-kit convert functioncall`.
-# Run:   toolgen-kit pack recipes/smollm2-135m-cpu-functioncall/1_functioncall.yaml
-#        llamafactory-cli train recipes/smollm2-135m-cpu-functioncall/1_functioncall.yaml
+# Run:   toolgen-kit train recipes/smollm2-135m-cpu-functioncall/1_functioncall.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: two CPU cores and 8 GB of memory. On one with bfloat16 instructions, bf16=true is faster.
 # The numbers are for the bundled sample: an optimizer step is one row. Real sets need cutoff_len=1024 or more.
 

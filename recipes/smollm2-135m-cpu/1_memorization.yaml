@@ -1,7 +1,7 @@
 # Stage 1, memorization: a tool's description to its token.
 # Needs: 0_tokens.yaml.
-# Run:   toolgen-kit pack recipes/smollm2-135m-cpu/1_memorization.yaml
-#        llamafactory-cli train recipes/smollm2-135m-cpu/1_memorization.yaml
+# Run:   toolgen-kit train recipes/smollm2-135m-cpu/1_memorization.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: two CPU cores and 8 GB of memory.
 # The numbers are for the bundled sample, not the paper's: an optimizer step is one row, with about 4 records.
 

@@ -1,7 +1,7 @@
 # Stage 2, retrieval: a query to the token of a relevant tool.
 # Needs: 1_memorization.yaml, and data converted with --queries.
-# Run:   toolgen-kit pack recipes/smollm2-135m-cpu/2_retrieval.yaml
-#        llamafactory-cli train recipes/smollm2-135m-cpu/2_retrieval.yaml
+# Run:   toolgen-kit train recipes/smollm2-135m-cpu/2_retrieval.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: two CPU cores and 8 GB of memory.
 # The numbers are for the bundled sample, not the paper's: an optimizer step is one row, with about 6 records.
 

@@ -1,7 +1,7 @@
 # Stage 3, agent tuning: thoughts, tool tokens and arguments over whole trajectories.
 # Needs: 2_retrieval.yaml, and data converted with --answers.
-# Run:   toolgen-kit pack recipes/smollm2-135m-cpu/4_agent.yaml
-#        llamafactory-cli train recipes/smollm2-135m-cpu/4_agent.yaml
+# Run:   toolgen-kit train recipes/smollm2-135m-cpu/4_agent.yaml
+#        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: two CPU cores and 8 GB of memory.
 # The numbers are for the bundled sample, not the paper's: an optimizer step is one row, with about 2 records.
 # Real trajectories need cutoff_len=2048 or more.

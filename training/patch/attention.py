@@ -44,7 +44,7 @@ def _attend(
     groups = torch.split(embedding(tree_spread, joined), [records * length for records, length in tree_shapes])
     outputs = []
     for group, shape in zip(groups, tree_shapes, strict=True):
-        parts = (part.transpose(1, 2) for part in group.view(*shape, -1, width).split(heads, dim=2))
+        parts = (part.transpose(1, 2) for part in torch.split(group.view(*shape, -1, width), heads, dim=2))
         outputs.append(sdpa_attention_forward(module, *parts, None, dropout, scaling)[0].flatten(0, 1))
     return torch.cat(outputs).index_select(0, tree_back)[None], None
 
