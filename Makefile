@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SAMPLE := examples/sample
+DEMO := saves/smollm2-135m-cpu
 CALLER := saves/smollm2-135m-cpu-functioncall/merged
 
 .PHONY: setup demo demo-functioncall test lint validate
@@ -20,10 +21,12 @@ demo demo-functioncall: export PATH := $(CURDIR)/$(BIN):$(PATH)
 demo: setup
 	mkdir -p build/demo
 	cp -R examples recipes build/demo
-	cd build/demo && toolgen-kit convert toolbench --tools $(SAMPLE)/tools --queries $(SAMPLE)/queries.json --answers $(SAMPLE)/answers --out data
+	cd build/demo && toolgen-kit convert toolbench --tools $(SAMPLE)/tools --queries $(SAMPLE)/queries.json \
+		--test-queries $(SAMPLE)/held_out.json --answers $(SAMPLE)/answers --answers $(SAMPLE)/more_answers.jsonl --out data
 	cd build/demo && toolgen-kit validate data
 	cd build/demo && toolgen-kit run recipes/smollm2-135m-cpu
-	cd build/demo && python examples/score_sample.py
+	cd build/demo && toolgen-kit eval retrieval --model $(DEMO)/retriever-merged --bm25 --data data
+	cd build/demo && toolgen-kit agent --model $(DEMO)/agent-merged --functions examples/sample_functions.py "Will it rain in Oslo tomorrow?"
 
 demo-functioncall: setup
 	mkdir -p build/$@

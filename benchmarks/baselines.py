@@ -45,7 +45,7 @@ def tokens(name: str, token_file: str, out: str) -> None:
     tokenizer.save_pretrained(out)
 
 
-def tokenize(recipe: str, cutoff_len: str) -> None:
+def tokenize(recipe: str, *settings: str) -> None:
     """LLaMA-Factory's own tokenizing and packing, with two workers."""
     from llamafactory.data import get_dataset, get_template_and_fix_tokenizer
     from llamafactory.hparams import get_train_args
@@ -53,7 +53,7 @@ def tokenize(recipe: str, cutoff_len: str) -> None:
 
     from toolgen_kit.training.recipe import load_recipe
 
-    overrides = [f"cutoff_len={cutoff_len}", "tokenized_path=stock", "cache_dir=cache", "preprocessing_num_workers=2"]
+    overrides = [*settings, "tokenized_path=stock", "cache_dir=cache", "preprocessing_num_workers=2"]
     model, data, training, *_ = get_train_args(load_recipe(Path(recipe), overrides))
     tokenizer = load_tokenizer(model)["tokenizer"]
     get_dataset(get_template_and_fix_tokenizer(tokenizer, data), model, data, training, "sft", tokenizer)
@@ -114,8 +114,35 @@ def to_array(data: str, out: str) -> None:
         Path(out, f"{stage}.json").write_text(json.dumps(rows))
 
 
+def classifier(data: str) -> None:
+    """TF-IDF of words and pairs, with a linear SVM for each tool. It prints what `eval retrieval --json` would."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.preprocessing import MultiLabelBinarizer
+    from sklearn.svm import LinearSVC
+
+    from toolgen_kit.evaluation.retrieval import evaluate_retrieval
+    from toolgen_kit.inference.ranking import Hit
+    from toolgen_kit.records.catalog import read_catalog
+    from toolgen_kit.records.dialogue import read_records
+    from toolgen_kit.records.queries import read_test_queries
+
+    labels: dict[str, list[str]] = {}
+    for _, record in read_records(Path(data, "retrieval.jsonl")):
+        labels.setdefault(record.conversations[0].content, []).append(record.conversations[1].content)
+    words, classes = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), MultiLabelBinarizer()
+    model = OneVsRestClassifier(LinearSVC()).fit(words.fit_transform(labels), classes.fit_transform(labels.values()))
+    tools = {tool.token: tool for tool in read_catalog(Path(data))}
+
+    def retrieve(queries: list[str], k: int) -> list[list[Hit]]:
+        best = classes.classes_[(-model.decision_function(words.transform(queries))).argsort()[:, :k]]
+        return [[Hit(token, 0, tools[token]) for token in row] for row in best]
+
+    print(json.dumps({"groups": evaluate_retrieval(retrieve, read_test_queries(Path(data)))}))
+
+
 JOBS: dict[str, Callable[..., None]] = {
-    job.__name__: job for job in (load, validate, tokens, tokenize, glaive, to_parquet, to_json, to_array)
+    job.__name__: job for job in (load, validate, tokens, tokenize, glaive, to_parquet, to_json, to_array, classifier)
 }
 
 if __name__ == "__main__":

@@ -56,18 +56,18 @@ def records(toolbench: Path) -> None:
     inputs.grow("agent", folded // 10, real)
     measure(KIT, "run", RECIPES, "--until=tokens")
     measure(KIT, "export", "data", "--for=llamafactory")
-    memorization, retrieval, agent = sorted(map(str, Path(RECIPES).glob("[124]_*")))
-    for job, recipe, limit in (
-        ("memorization", memorization, 1024),
-        ("retrieval", retrieval, 1024),
-        ("a tenth of the agent steps", agent, 6144),
+    retrieval, agent = f"{RECIPES}/2_retrieval.yaml", ["dataset=toolgen_agent", "cutoff_len=6144"]
+    for job, settings in (
+        ("memorization", ["dataset=toolgen_memorization", "cutoff_len=1024"]),
+        ("retrieval", ["cutoff_len=1024"]),
+        ("a tenth of the agent steps", agent),
     ):
-        compare(f"pack, {job}", ["pack", recipe, f"cutoff_len={limit}"], ["tokenize", recipe, str(limit)])
+        compare(f"pack, {job}", ["pack", retrieval, *settings], ["tokenize", retrieval, *settings])
         shutil.rmtree("stock")
     call = f"from toolgen_kit.training.recipe import *; pack(load_recipe(Path({retrieval!r}), ['cutoff_len=1032']))"
     in_python("pack, retrieval", "training.pack", call)
     inputs.grow("agent", folded, real)
-    alone("pack, all the agent steps", "pack", agent, "cutoff_len=6144")
+    alone("pack, all the agent steps", "pack", retrieval, *agent)
     inputs.grow("retrieval", 10 * inputs.PAPER_ROWS["retrieval"], real)
     alone("pack, ten times the retrieval rows", "pack", retrieval, "cutoff_len=1024")
     alone("validate, the same", "validate", "data/retrieval.jsonl")

@@ -4,15 +4,14 @@ import gc
 import os
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from toolgen_kit.cli import checking, models, sharing
-from toolgen_kit.cli.display import counted, display
+from toolgen_kit.cli import checking, converting, models, scoring, sharing, using
+from toolgen_kit.cli.display import display
 from toolgen_kit.records.errors import DataError, UsageError
 
 app = typer.Typer(
@@ -22,21 +21,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-convert = typer.Typer(help="Turn source files into a data folder.", no_args_is_help=True)
 tokens = typer.Typer(help="Register tools as tokens of a model.", no_args_is_help=True)
-app.add_typer(convert, name="convert")
+app.add_typer(converting.convert, name="convert")
 app.add_typer(tokens, name="tokens")
 
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that replace the recipe's.")]
-Redact = Annotated[bool, Option("--redact-keys", help="Replace strings that look like API keys.")]
 Stock = Annotated[bool, Option("--stock", help="Train with llamafactory-cli as it is: the same result, slower.")]
 NewRows = Annotated[bool, Option("--new-rows-only", help="Under LoRA, train no rows but the tool tokens'.")]
-_EXTRAS = dict.fromkeys(["llamafactory", "ml_dtypes", "peft", "safetensors", "scipy", "torch", "transformers"], "train")
+_EXTRAS = dict.fromkeys(["llamafactory", "ml_dtypes", "peft", "safetensors", "torch", "transformers"], "train")
 _EXTRAS |= dict.fromkeys(["starlette", "uvicorn"], "serve")
-
-
-class Indexing(StrEnum):
-    atomic = "atomic"
 
 
 @app.command()
@@ -52,52 +45,6 @@ def new(folder: Annotated[Path, Argument(help="Where the workspace goes.")]) -> 
     )
 
 
-@convert.command()
-def toolbench(
-    tools: Annotated[list[Path], Option(help="Tool files, such as toolenv/tools.")],
-    out: Annotated[Path, Option(help="The data folder to write.")],
-    queries: Annotated[list[Path] | None, Option(help="Training queries: JSON, or the retriever's TSV.")] = None,
-    answers: Annotated[list[Path] | None, Option(help="Answer files or ToolLLaMA records.")] = None,
-    indexing: Annotated[Indexing, Option(help="How tools become tokens.")] = Indexing.atomic,
-    system_prompt: Annotated[str | None, Option(help="The system turn of agent records.")] = None,
-    give_ups: Annotated[bool, Option(help="Keep trajectories that end by giving up.")] = True,
-    redact_keys: Redact = False,
-) -> None:
-    """Convert ToolBench's files. Each path is a file or a folder, and can be repeated."""
-    from toolgen_kit.converters.toolbench.convert import convert_toolbench
-    from toolgen_kit.records.toolgen import SYSTEM_PROMPT
-
-    report = convert_toolbench(
-        tools=tools,
-        queries=queries or (),
-        answers=answers or (),
-        out=out,
-        system_prompt=SYSTEM_PROMPT if system_prompt is None else system_prompt,
-        keep_give_ups=give_ups,
-        redact_keys=redact_keys,
-        progress=display.progress,
-    )
-    display.report(report)
-    records = counted(report.records)
-    display.say(f"Wrote {records} records and {report.tokens:,} tokens to {out}. Rejects are in rejected.jsonl.")
-
-
-@convert.command("functioncall")
-def convert_functioncall(
-    paths: Annotated[list[Path], Argument(help="Files, folders, or names of datasets on the Hub.")],
-    out: Annotated[Path, Option(help="The data folder to write.")],
-    held_out: Annotated[float, Option(metavar="SHARE", help="Keep this share out of training, such as 0.05.")] = 0,
-    redact_keys: Redact = False,
-) -> None:
-    """Convert glaive, ShareGPT and OpenAI conversations, and ToolBench's trajectories, to <functioncall> records."""
-    from toolgen_kit.converters.functioncall.convert import convert_functioncall
-
-    report = convert_functioncall(paths, out=out, held_out=held_out, redact_keys=redact_keys, progress=display.progress)
-    display.report(report)
-    held = f", and {report.held_out:,} held out," if held_out else ""
-    display.say(f"Wrote {report.records['functioncall']:,} records{held} to {out}. Rejects are in rejected.jsonl.")
-
-
 @tokens.command()
 def init(
     model: Annotated[str, Option(help="A model's folder or Hub name.")],
@@ -105,6 +52,7 @@ def init(
     out: Annotated[Path, Option(help="The model folder to write.")],
     untie: Annotated[bool, Option("--untie", help="Give a tied model its own output head, for LoRA.")] = False,
     float32: Annotated[bool, Option("--float32", help="Have the model load as float32, for LoRA on a CPU.")] = False,
+    random_rows: Annotated[bool, Option("--random-rows", help="Start the rows at random, for a comparison.")] = False,
 ) -> None:
     """Copy a model with the tokens added, each row the mean of its words' rows."""
     from toolgen_kit.records.toolgen import read_tokens
@@ -114,7 +62,7 @@ def init(
 
     if known_modules(folder := locate(model)):
         _without_torch()
-    result = init_tokens(str(folder), read_tokens(tokens), out, untie=untie, float32=float32)
+    result = init_tokens(str(folder), read_tokens(tokens), out, untie=untie, float32=float32, random_rows=random_rows)
     display.say(f"Added {result.added:,} tokens; {out} has {result.rows:,} rows." if result else f"{out} is current.")
 
 
@@ -173,9 +121,13 @@ for command in (
     sharing.export,
     sharing.push,
     sharing.pull,
+    using.retrieve,
+    using.agent,
     models.serve,
 ):
     app.command()(command)
+for score in (scoring.retrieval, scoring.agent):
+    models.evaluate.command()(score)
 app.add_typer(models.evaluate, name="eval")
 
 

@@ -58,7 +58,7 @@ def validate(
 
 
 def schema(
-    name: Annotated[str, Argument(help="record, published-record, catalog, rejected, report or dataset-info.")],
+    name: Annotated[str, Argument(help="Such as record or catalog. A wrong one lists them all.")],
 ) -> None:
     """Print a JSON Schema, for any other validator."""
     from toolgen_kit.validate.schema import load_schema

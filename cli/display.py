@@ -1,7 +1,7 @@
 """What the commands print."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -62,13 +62,21 @@ class Display:
             self.say(f"Redacted {report.redacted_keys:,} keys.")
 
     def scores(self, sets: dict[str, "Scores"]) -> None:
-        width = max(map(len, sets))
         heads = ("need a call", "well-formed", "right function", "right arguments", "need none", "rightly not calling")
-        self.say("  ".join(["set".ljust(width), *heads]), "bold")
+        rows = []
         for name, scores in sets.items():
             values = (getattr(scores, field) for field in scores.__struct_fields__[: len(heads)])
-            cells = ("-" if v is None else f"{v:.1%}" if isinstance(v, float) else f"{v:,}" for v in values)
-            self.say("  ".join([name.ljust(width), *map(str.rjust, cells, map(len, heads))]))
+            rows.append(
+                [name, *("-" if v is None else f"{v:.1%}" if isinstance(v, float) else f"{v:,}" for v in values)]
+            )
+        self.table(["set", *heads], rows)
+
+    def table(self, heads: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1) -> None:
+        """The first `names` columns are set left, and the others right."""
+        widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
+        for row in (heads, *rows):
+            cells = ((cell.ljust if at < names else cell.rjust)(widths[at]) for at, cell in enumerate(row))
+            self.say("  ".join(cells), "bold" if row is heads else "")
 
 
 display = Display()

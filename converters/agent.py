@@ -1,44 +1,38 @@
 """Build agent records: a trajectory's steps in ToolGen's dialogue, folded."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache, partial
 
-from msgspec import Struct
-
+from toolgen_kit.converters.calls import Binder, Call, bind_call
 from toolgen_kit.converters.fold import fold
 from toolgen_kit.converters.ledger import Ledger, Unusable
 from toolgen_kit.records import toolgen
 from toolgen_kit.records.model import Action, Record, Step, Trajectory, Turn
 
 
-class Call(Struct, frozen=True):
-    """A call in the catalog's terms. With a `fault` it can be history, but never a target."""
-
-    documentation: toolgen.Documentation
-    arguments: str
-    fault: Unusable | None = None
-    gives_up: bool = False
-
-
-Binder = Callable[[Trajectory, str, str], Call]
-"""Turns a source's function name and argument text into a `Call`."""
-
-
 def agent_records(
-    trajectories: Iterable[Trajectory], bind: Binder, ledger: Ledger, *, system_prompt: str, keep_give_ups: bool
+    trajectories: Iterable[Trajectory],
+    bind: Binder,
+    ledger: Ledger,
+    *,
+    system_prompt: str,
+    keep_give_ups: bool,
+    tests: Container[str],
 ) -> Iterator[Record]:
-    opening = [Turn("system", system_prompt)] if system_prompt else []
     for trajectory in trajectories:
-        call = cache(partial(bind, trajectory))
+        call = cache(partial(bind_call, bind, trajectory))
         skip = ledger.repeats((trajectory.functions, [step.events for step in trajectory.steps]), trajectory.source)
         if not keep_give_ups and _gives_up(trajectory, call):
             skip = Unusable("gave up")
+        events = (event for step in trajectory.steps[-1:] for event in step.events if isinstance(event, Turn))
+        if trajectory.query in tests or any(turn.role == "user" and turn.content in tests for turn in events):
+            skip = Unusable("test query")
         dialogues: dict[tuple[Turn, ...], None] = {}
         for step in trajectory.steps:
             with ledger.rejecting("steps", step.source):
                 if skip:
                     raise skip
-                turns = (*opening, *_dialogue(step, call))
+                turns = tuple(_dialogue(step, call, system_prompt))
                 if turns in dialogues:
                     raise Unusable("duplicate")
                 dialogues[turns] = None
@@ -58,11 +52,11 @@ def _gives_up(trajectory: Trajectory, call: Callable[[str, str], Call]) -> bool:
     return False
 
 
-def _dialogue(step: Step, call: Callable[[str, str], Call]) -> list[Turn]:
+def _dialogue(step: Step, call: Callable[[str, str], Call], system_prompt: str) -> list[Turn]:
     """One step, unfolded: only the turns of its last action are trained."""
     match step.events:
         case (Turn("user", query), *events) if query:
-            turns = [Turn("user", query + toolgen.BEGIN)]
+            turns = toolgen.opening_turns(system_prompt, query)
         case _:
             raise Unusable("no query")
     if not events or isinstance(events[-1], Turn) or events[-1] == Action():

@@ -1,11 +1,10 @@
 """Gather the APIs of all sources, and give each its token."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
+from toolgen_kit.converters.ledger import Ledger
 from toolgen_kit.records.model import Tool, ToolKey
-from toolgen_kit.tokens.atomic import atomic_tokens
+from toolgen_kit.tokens.indexing import Indexing
 
 
 class Catalog:
@@ -15,7 +14,13 @@ class Catalog:
         self._listings: dict[ToolKey, dict[tuple[str, str], Tool]] = {}
         self._tool_descriptions: dict[str, str] = {}
 
-    def add(self, tool: Tool) -> bool:
+    def add(self, tool: Tool, source: str, ledger: Ledger) -> None:
+        if self._take(tool):
+            ledger.keep("APIs")
+        else:
+            ledger.reject("APIs", source, "duplicate", repr(tool.key))
+
+    def _take(self, tool: Tool) -> bool:
         """Take a listing, unless this API is already described in the same words."""
         listings = self._listings.setdefault(tool.key, {})
         wording = tool.tool_description.strip(), tool.description.strip()
@@ -27,12 +32,12 @@ class Catalog:
 
     def add_mention(self, tool: Tool) -> bool:
         """Take an API that a query describes in passing, if it is new."""
-        return tool.key not in self._listings and self.add(
+        return tool.key not in self._listings and self._take(
             replace(tool, tool_description=self._tool_descriptions.get(tool.tool_name, ""))
         )
 
-    def indexed(self) -> Iterator[list[Tool]]:
+    def indexed(self, indexing: Indexing) -> list[list[Tool]]:
         """The listings of each API with its token, in the order of their names."""
-        tokens = atomic_tokens(self._listings)
-        for key in sorted(self._listings):
-            yield [replace(tool, token=tokens[key]) for tool in self._listings[key].values()]
+        apis = [list(self._listings[key].values()) for key in sorted(self._listings)]
+        tokens = indexing([listings[0] for listings in apis]) if apis else []
+        return [[replace(tool, token=token) for tool in listings] for listings, token in zip(apis, tokens, strict=True)]

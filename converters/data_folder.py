@@ -1,5 +1,6 @@
 """Write a data folder whole, or leave the earlier one as it was."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from toolgen_kit.records import folder, outputs
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.files import Progress, json_document, json_line, write_lines
 from toolgen_kit.records.model import Record, Tool
+from toolgen_kit.records.queries import Question
 from toolgen_kit.records.report import Report, read_report
 from toolgen_kit.records.toolgen import FINISH, write_tokens
 
@@ -23,19 +25,32 @@ class DataFolder:
         self._out, self._staged, self.ledger = out, staged, ledger
         self._records: dict[str, int] = {}
         self._tokens = self._held_out = 0
+        self._test_queries = Counter[str]()
 
-    def write_catalog(self, tools: Sequence[Tool]) -> None:
+    def write_catalog(self, tools: Sequence[Tool], *, with_tokens: bool) -> None:
         write_lines(self._staged / folder.CATALOG, tools)
-        tokens = [tool.token for tool in (*tools, FINISH)]
-        write_tokens(self._staged / folder.TOKENS, tokens)
-        self._tokens = len(tokens)
+        if with_tokens:
+            write_tokens(self._staged / folder.TOKENS, [tool.token for tool in (*tools, FINISH)])
+            self._tokens = len(tools) + 1
 
     def write_stage(self, stage: str, records: Iterable[Record | Raw]) -> None:
         """A stage that was given input and makes nothing of it fails the conversion."""
         self._records[stage] = write_lines(self._staged / folder.records_file(stage), records)
         if not self._records[stage]:
-            rejects = "".join(f"\n  {reject}" for reject in self.ledger.examples.values())
-            raise DataError(f"no {stage} record could be made, so nothing was written. Among the rejects:{rejects}")
+            raise self._nothing_made(f"{stage} record")
+
+    def write_test_queries(self, questions: Sequence[Question], *, is_wanted: bool) -> None:
+        if questions:
+            write_lines(self._staged / folder.TEST_QUERIES, questions)
+            self._test_queries.update(question.group for question in questions)
+        elif is_wanted:
+            raise self._nothing_made("test query")
+
+    def _nothing_made(self, kind: str) -> DataError:
+        rejects = "".join(f"\n  {reject}" for reject in self.ledger.examples.values())
+        return DataError(
+            f"no {kind} could be made, so nothing was written." + f" Among the rejects:{rejects}" * bool(rejects)
+        )
 
     def hold_out(self, records: Iterable[Record], is_held: Callable[[Record], bool]) -> Iterator[Record]:
         """Write some of the records to a file that no recipe trains on, and pass on the others."""
@@ -53,7 +68,7 @@ class DataFolder:
         self, units: Sequence[str], *, indexing: str, system_prompt: str, redact_keys: bool, sources: Sequence[str] = ()
     ) -> Report:
         self.ledger.close()
-        counts = self._tokens, self._records, self.ledger.tallies(units), self._held_out
+        counts = self._tokens, self._records, self.ledger.tallies(units), self._held_out, dict(self._test_queries)
         report = Report(outputs.FORMAT_VERSION, indexing, system_prompt, *counts, sources=tuple(sources))
         (self._staged / folder.REPORT).write_bytes(json_document(report))
         if redact_keys:

@@ -10,7 +10,7 @@ from toolgen_kit.records import folder
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, without_nulls, write_lines
 
-_OUTPUTS = {folder.CATALOG, folder.HELD_OUT, folder.REGISTRY, folder.REJECTED, folder.REPORT}
+_OUTPUTS = {folder.CATALOG, folder.HELD_OUT, folder.REGISTRY, folder.REJECTED, folder.REPORT, folder.TEST_QUERIES}
 _OUTPUTS |= {name(stage) for stage in folder.STAGES for name in (folder.records_file, folder.unfolded_file)}
 
 

@@ -1,10 +1,28 @@
 """Build retrieval records: one for each query and relevant API."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+import msgspec
 
 from toolgen_kit.converters.ledger import Ledger
+from toolgen_kit.records.files import json_line
 from toolgen_kit.records.model import Query, Record, Tool, ToolKey
 from toolgen_kit.records.toolgen import retrieval_record
+
+
+@contextmanager
+def spooled(queries: Iterable[Query]) -> Iterator[Callable[[], Iterator[Query]]]:
+    """Put the queries on disk, to be read again as often as is needed, one pass at a time."""
+
+    def again() -> Iterator[Query]:
+        spool.seek(0)
+        yield from map(msgspec.json.Decoder(Query).decode, spool)
+
+    with tempfile.TemporaryFile() as spool:
+        spool.writelines(map(json_line, queries))
+        yield again
 
 
 def retrieval_records(queries: Iterable[Query], tools: Mapping[ToolKey, Tool], ledger: Ledger) -> Iterator[Record]:

@@ -1,7 +1,6 @@
 """Put cases to a model, and count its verdicts."""
 
 import random
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +23,6 @@ from toolgen_kit.records.model import Message
 from toolgen_kit.records.tags import has_tag
 
 SCENARIOS = "scenarios"
-_PAUSES = (1, 4, 16)
 """Seconds to wait before asking a busy or failing endpoint again."""
 
 
@@ -106,14 +104,8 @@ def _ask_engine(engine: Engine, request: dict[str, Any]) -> Message:
     return _reply(answer, answer.finish_reason)
 
 
-def _ask_endpoint(endpoint: Endpoint, request: dict[str, Any], pauses: Sequence[float] = _PAUSES) -> Message:
-    try:
-        choice = endpoint.complete(request).choices[0]
-    except ApiError as error:
-        if not pauses or error.code == BAD_CALL or (error.status < 500 and error.status != 429):
-            raise
-        time.sleep(pauses[0])
-        return _ask_endpoint(endpoint, request, pauses[1:])
+def _ask_endpoint(endpoint: Endpoint, request: dict[str, Any]) -> Message:
+    choice = endpoint.complete_patiently(request, [BAD_CALL]).choices[0]
     assert choice.message
     return _reply(choice.message.reply(), choice.finish_reason)
 

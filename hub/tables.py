@@ -9,13 +9,15 @@ import msgspec
 import pyarrow as pa
 
 from toolgen_kit.records import folder
-from toolgen_kit.records.files import convert, decode, json_line, read_as, read_items, write_lines
+from toolgen_kit.records.files import convert, decode, json_line, read_as, read_items, without_nulls, write_lines
 from toolgen_kit.records.model import Record, Tool
+from toolgen_kit.records.queries import Question
 from toolgen_kit.records.toolgen import read_tokens, write_tokens
 
 Row = dict[str, Any]
 # As structs, each parameter would come back with the keys of all the others, and defaults of mixed types would not fit.
 _AS_JSON = ("required", "optional")
+_NAMES = pa.list_(pa.string())
 _TURN = pa.struct([("role", pa.string()), ("content", pa.string()), ("loss", pa.bool_())])
 
 
@@ -29,12 +31,16 @@ class Table:
     write: Callable[[Path, Iterable[Row]], object]
 
 
+def _lines(path: Path) -> Iterator[bytes]:
+    return (text.encode() for _, text in read_items(path))
+
+
 def _records(config: str, split: str = "train") -> Table:
     return Table(
         config,
         split,
         pa.schema([("conversations", pa.list_(_TURN))]),
-        lambda path: (text.encode() for _, text in read_items(path)),
+        _lines,
         lambda path, rows: write_lines(path, (convert(row, Record) for row in rows)),
     )
 
@@ -52,6 +58,15 @@ def _write_catalog(path: Path, rows: Iterable[Row]) -> None:
 TABLES = {
     **{folder.records_file(stage): _records(stage) for stage in folder.STAGES},
     folder.HELD_OUT: _records(folder.FUNCTIONCALL, "test"),
+    folder.TEST_QUERIES: Table(
+        "queries",
+        "test",
+        pa.schema(
+            [*((name, pa.string()) for name in ("id", "group", "query")), ("relevant", _NAMES), ("offered", _NAMES)]
+        ),
+        _lines,
+        lambda path, rows: write_lines(path, (convert(without_nulls(row), Question) for row in rows)),
+    ),
     folder.TOKENS: Table(
         "tokens",
         "train",

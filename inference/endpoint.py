@@ -1,6 +1,7 @@
 """A client of an OpenAI-compatible server."""
 
-from collections.abc import Generator, Iterator
+import time
+from collections.abc import Container, Generator, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
@@ -13,6 +14,8 @@ from toolgen_kit.records.files import decode
 from toolgen_kit.records.openai import ChatMessage
 
 T = TypeVar("T")
+PAUSES = 1, 4, 16
+"""Seconds before each further try of a server that is busy or failing."""
 
 
 class _Delta(Struct):
@@ -41,23 +44,27 @@ class _Models(Struct):
     data: Annotated[list[_Model], Meta(min_length=1)]
 
 
+def base_url(url: str, default_path: str) -> httpx.URL:
+    try:
+        base = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise UsageError(f"{url} is not a URL: {error}") from None
+    if base.scheme not in ("http", "https"):
+        raise UsageError(f"{url} is not a URL; write it like http://127.0.0.1:8000{default_path}")
+    return base.copy_with(path=default_path) if base.path == "/" else base
+
+
 class Endpoint:
     """`url` is the base that ends in `/v1`, which a bare host gets added. Without a `model`, it must serve just one."""
 
-    def __init__(self, url: str, model: str | None = None, key: str | None = None) -> None:
-        try:
-            base = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise UsageError(f"{url} is not a URL: {error}") from None
-        if base.scheme not in ("http", "https"):
-            raise UsageError(f"{url} is not a URL; write it like http://127.0.0.1:8000/v1")
+    def __init__(self, url: str, model: str | None = None, key: str | None = None, option: str = "--model") -> None:
         self._client = httpx.Client(
-            base_url=base.copy_with(path="/v1") if base.path == "/" else base,
+            base_url=base_url(url, "/v1"),
             headers={b"Authorization": f"Bearer {key}".encode()} if key else {},
             timeout=httpx.Timeout(600, connect=10),
             limits=httpx.Limits(max_connections=None),
         )
-        self.model = model or self._only_model()
+        self.model = model or self._only_model(option)
 
     def complete(self, request: dict[str, Any]) -> Completion:
         with self._response("POST", "chat/completions", request | {"model": self.model}) as response:
@@ -67,6 +74,16 @@ class Endpoint:
             raise ApiError(502, "the endpoint's answer has no message")
         return completion
 
+    def complete_patiently(self, request: dict[str, Any], final_codes: Container[str | None] = ()) -> Completion:
+        for pause in PAUSES:
+            try:
+                return self.complete(request)
+            except ApiError as error:
+                if error.code in final_codes or (error.status < 500 and error.status != 429):
+                    raise
+            time.sleep(pause)
+        return self.complete(request)
+
     def stream(self, request: dict[str, Any]) -> Generator[Completion]:
         request = request | {"model": self.model, "stream": True, "stream_options": {"include_usage": True}}
         with self._response("POST", "chat/completions", request) as response:
@@ -74,12 +91,12 @@ class Endpoint:
                 if line.startswith("data:") and (data := line.removeprefix("data:").strip()) != "[DONE]":
                     yield _completion(data)
 
-    def _only_model(self) -> str:
+    def _only_model(self, option: str) -> str:
         with self._response("GET", "models", None) as response:
             response.read()
         names = [model.id for model in _decoded(response.text, _Models).data]
         if len(names) > 1:
-            raise UsageError(f"the endpoint has several models; name one with --model: {', '.join(names[:10])}")
+            raise UsageError(f"the endpoint has several models; name one with {option}: {', '.join(names[:10])}")
         return names[0]
 
     @contextmanager

@@ -1,7 +1,7 @@
 """Generate with a model in this process, from the ids that `pack` would have made of the same turns."""
 
 import sys
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from pathlib import Path
 
 import torch
@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from transformers import AutoModelForCausalLM
 
 from toolgen_kit.inference.decoding import Decoder
-from toolgen_kit.inference.engine import ApiError, Ending, Job, Usage, safe_end
+from toolgen_kit.inference.engine import ApiError, Ending, Job, Sampling, Usage, safe_end
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.tags import OPEN
 from toolgen_kit.tokens import source
 from toolgen_kit.tokens.encoder import Encoder
+from toolgen_kit.tokens.note import read_note
 
 
 class LocalModel:
@@ -27,7 +28,9 @@ class LocalModel:
     def __init__(self, model: str | Path, template: str | None = None) -> None:
         folder = source.locate(str(model))
         self.name = Path(model).resolve().name
-        self.encoder = Encoder(source.load_tokenizer(folder), template or source.noted_template(folder))
+        note = read_note(folder)
+        noted = (note.template, note.default_system) if note and template in (None, note.template) else (template,)
+        self.encoder = Encoder(source.load_tokenizer(folder), *noted)
         devices = "auto" if torch.cuda.is_available() else None
         try:
             weights = AutoModelForCausalLM.from_pretrained(folder, device_map=devices, trust_remote_code=False)
@@ -38,15 +41,12 @@ class LocalModel:
         if weights._is_stateful:
             raise UsageError(f"{model} has recurrent layers; run it in another server, and use `serve --backend`")
         self._ends = self.encoder.stop_ids | set(source.stop_ids(weights.generation_config))
-        self._context: int = getattr(weights.config.get_text_config(), "max_position_embeddings", sys.maxsize)
-        self._decoder = Decoder(weights)
+        self.context: int = getattr(weights.config.get_text_config(), "max_position_embeddings", sys.maxsize)
+        self.weights, self._decoder = weights, Decoder(weights)
 
     def generate(self, job: Job) -> Generator[str | Ending]:
         prompt = self.encoder.prompt(job.turns)
-        if (room := self._context - len(prompt)) < 1:
-            message = f"the messages and tools take {len(prompt):,} tokens, and the model reads {self._context:,}"
-            raise ApiError(400, message, "context_length_exceeded", "messages")
-        sampling = replace(job.sampling, max_tokens=min(job.sampling.max_tokens, room))
+        sampling = replace(job.sampling, max_tokens=min(job.sampling.max_tokens, self._room(prompt, 1)))
         openings = [self.encoder.reply_start(opening) for opening in job.openings]
         not_first = [] if job.may_call else self.encoder.reply_start(OPEN)[:1]
 
@@ -63,3 +63,20 @@ class LocalModel:
                 break
         yield held
         yield Ending(not ended, Usage(len(prompt), count, len(prompt) + count))
+
+    def choose(self, prompt: list[int], replies: Collection[tuple[int, ...]], sampling: Sampling) -> tuple[int, ...]:
+        """The model's reply, when it can give only these. None may be the start of another."""
+        self._room(prompt, longest := max(map(len, replies)))
+        ids, said = (
+            self._decoder.sample(prompt, replace(sampling, max_tokens=longest), list(map(list, replies)), ()),
+            tuple[int, ...](),
+        )
+        while said not in replies:
+            said += (next(ids),)
+        return said
+
+    def _room(self, prompt: list[int], needed: int) -> int:
+        if (room := self.context - len(prompt)) < needed:
+            message = f"the messages and tools take {len(prompt):,} tokens, and the model reads {self.context:,}"
+            raise ApiError(400, message, "context_length_exceeded", "messages")
+        return room

@@ -10,8 +10,8 @@ from toolgen_kit.overview.lengths import Bin, Ruler, histogram
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.files import Progress
+from toolgen_kit.records.folder import records_file
 from toolgen_kit.records.model import Record
-from toolgen_kit.records.toolgen import tool_tokens
 
 
 @dataclass
@@ -52,7 +52,8 @@ def survey(path: Path, ruler: Ruler, samples: int, progress: Progress) -> Survey
         found.trained += sum(turn.loss for turn in turns)
         found.masked += _masked(record)
         found.lengths[ruler.length(turns)] += 1
-        found.tools.update(token for at, token in tool_tokens(turns) if turns[at].loss)
+        if path.name == records_file("retrieval"):
+            found.tools.add(turns[-1].content)
         if found.masked and with_mask is None:
             with_mask = line, record
         if len(found.samples) < samples:

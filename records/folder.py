@@ -10,9 +10,11 @@ from toolgen_kit.records.files import json_document, read_json
 from toolgen_kit.records.packs import retire_packs
 
 TOOLGEN_STAGES, FUNCTIONCALL = ("memorization", "retrieval", "agent"), "functioncall"
-STAGES = (*TOOLGEN_STAGES, FUNCTIONCALL)
+CHAT = "chat"
+"""Ordinary conversations, for a recipe to mix into its stage."""
+STAGES = (CHAT, *TOOLGEN_STAGES, FUNCTIONCALL)
 TOKENS, CATALOG, REJECTED, REPORT = "tokens.txt", "catalog.jsonl", "rejected.jsonl", "report.json"
-REGISTRY, HELD_OUT = outputs.REGISTRY, "held-out.jsonl"
+REGISTRY, HELD_OUT, TEST_QUERIES = outputs.REGISTRY, "held-out.jsonl", "test-queries.jsonl"
 
 
 def records_file(stage: str) -> str:

@@ -8,15 +8,19 @@ from pathlib import Path
 from toolgen_kit.records.errors import DataError
 from toolgen_kit.records.files import MAX_ITEM, open_text
 
-_NOT_UTF8 = re.compile("[\0\ud800-\udfff]")
+NOT_UTF8 = re.compile("[\0\ud800-\udfff]")
+
+
+def require_utf8(text: str, path: Path, line: int) -> None:
+    if NOT_UTF8.search(text):
+        raise DataError("the text is not UTF-8; save the file as UTF-8", path, line)
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The number and the stripped text of each line that is not blank."""
     with open_text(path) as stream:
         for line, text in enumerate(stream, 1):
-            if _NOT_UTF8.search(text):
-                raise DataError("the text is not UTF-8; save the file as UTF-8", path, line)
+            require_utf8(text, path, line)
             if not text.isspace():
                 yield line, text.strip()
 

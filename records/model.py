@@ -44,6 +44,13 @@ class Tool(Struct, frozen=True):
     def key(self) -> ToolKey:
         return self.tool_name, self.api_name
 
+    @property
+    def text(self) -> str:
+        """All its words, for a search."""
+        parts = [self.category, *self.key, self.tool_description, self.description]
+        parts += (str(part) for p in self.required + self.optional for part in (p.name, p.description) if part)
+        return " ".join(parts)
+
 
 class Query(Struct, frozen=True):
     """A request, the APIs that serve it, and all the APIs that were on offer for it."""
@@ -51,7 +58,11 @@ class Query(Struct, frozen=True):
     source: str
     text: str
     relevant: tuple[ToolKey, ...]
-    offered: tuple[ToolKey, ...]
+    offered: tuple[ToolKey, ...] = ()
+    id: str = ""
+    group: str = ""
+    """Its file or split, by which test queries are scored."""
+    is_test: bool = False
 
 
 class Function(Struct, frozen=True, omit_defaults=True):

@@ -22,7 +22,7 @@ from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import json_document, read_json
 
 FORMAT_VERSION = 1
-Kind = Literal["data", "export", "hub", "published", "pack", "tokens", "train", "merge"]
+Kind = Literal["data", "export", "hub", "published", "pack", "tokens", "train", "merge", "answers"]
 REGISTRY = "dataset_info.json"
 """The one file that the kit shares with the user. It is staged with the user's entries, and in no manifest."""
 _WORK, _READY = ".toolgen-staging", ".toolgen-ready"

@@ -28,6 +28,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     records: dict[str, int]
     inputs: dict[str, Tally]
     held_out: int = 0
+    test_queries: dict[str, int] = {}
     redacted_keys: int = 0
     sources: tuple[str, ...] = ()
     license: str = ""

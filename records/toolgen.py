@@ -1,5 +1,6 @@
 """The ToolGen dialogue (arXiv 2410.03439): how its turns are written, recognized and shortened."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -8,10 +9,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from unidecode import unidecode
 
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import decode_literal
+from toolgen_kit.records.files import decode, decode_literal
 from toolgen_kit.records.lines import read_lines
 from toolgen_kit.records.model import Parameter, Record, Tool, Turn
 
@@ -19,6 +21,7 @@ SYSTEM_PROMPT = (
     "Solve the user's task with tools, one step at a time. In each step, say what you will do, name a tool by its "
     "token, then give its input as JSON, following its documentation. End with <<Finish>>."
 )
+ATOMIC = "atomic"
 BEGIN = "\nBegin!"
 ASK_ACTION = Turn("user", "Generate the action.")
 ASK_INPUT = "Please give the input. Here is the documentation: "
@@ -31,6 +34,8 @@ FINISH = Tool(
     required=(Parameter("return_type", "string", f"{GIVE_ANSWER} or {GIVE_UP}"),),
     optional=(Parameter("final_answer", "string", f"The whole answer for the user, with {GIVE_ANSWER}."),),
 )
+PLAIN_FINISH = replace(FINISH, token=FINISH.api_name)
+"""For the indexings that add no tokens."""
 _MEMORIZATION_LABELS = re.compile(r"(\. Tool Description: | Api Name: | Api Description: )")
 
 
@@ -39,6 +44,10 @@ class Documentation(Struct, frozen=True):
     description: str | None
     required: tuple[Parameter, ...]
     optional: tuple[Parameter, ...]
+
+    @property
+    def is_finish(self) -> bool:
+        return self.name in (FINISH.token, PLAIN_FINISH.token)
 
     def turn(self) -> Turn:
         fields = msgspec.to_builtins(self)
@@ -54,12 +63,21 @@ class Documentation(Struct, frozen=True):
         for parameter in self.required:
             if parameter.name not in arguments:
                 return "missing argument", parameter.name
-        if self.name == FINISH.token:
+        if self.is_finish:
             if arguments.get("return_type") not in (GIVE_ANSWER, GIVE_UP):
                 return "invalid argument", "return_type"
             if arguments["return_type"] == GIVE_ANSWER and not arguments.get("final_answer"):
                 return "missing argument", "final_answer"
         return None
+
+
+def finish_beside(tool: Tool) -> Tool:
+    """The action that ends a task, in this tool's indexing."""
+    return FINISH if looks_like_token(tool.token) else PLAIN_FINISH
+
+
+def default_system_prompt(finish: Tool) -> str:
+    return SYSTEM_PROMPT.replace(FINISH.token, finish.token)
 
 
 def document(tool: Tool) -> Documentation:
@@ -72,7 +90,7 @@ def _described(description: str) -> str:
 
 def memorization_record(tool: Tool) -> Record:
     prompt = (
-        f"Tool Name: {tool.tool_name}. Tool Description: {_described(tool.tool_description)} "
+        f"Tool Name: {tool.tool_name or tool.api_name}. Tool Description: {_described(tool.tool_description)} "
         f"Api Name: {tool.api_name} Api Description: {_described(tool.description)}"
     )
     return retrieval_record(prompt, tool.token)
@@ -80,6 +98,26 @@ def memorization_record(tool: Tool) -> Record:
 
 def retrieval_record(query: str, token: str) -> Record:
     return Record((Turn("user", query), Turn("assistant", token, loss=True)))
+
+
+def opening_turns(system_prompt: str, query: str) -> list[Turn]:
+    return [Turn("system", system_prompt)] * bool(system_prompt) + [Turn("user", query + BEGIN)]
+
+
+def read_arguments(text: str) -> dict[str, Any] | None:
+    try:
+        return decode(text, dict[str, Any])
+    except DataError:
+        return None
+
+
+def write_arguments(values: dict[str, Any]) -> str:
+    return json.dumps(values, ensure_ascii=False)
+
+
+def observation(response: Any = "", error: str = "") -> str:
+    """A tool's result, as ToolBench's server gives it."""
+    return json.dumps({"error": error, "response": response}, ensure_ascii=False, default=str)
 
 
 def call_turns(documentation: Documentation, arguments: str, *, loss: bool) -> list[Turn]:

@@ -73,6 +73,16 @@ def functioncall_files():
 
 
 @pytest.fixture(scope="session")
+def catalogs():
+    return real_files("CATALOGS_DIR", "catalog")
+
+
+@pytest.fixture(scope="session")
+def toollens():
+    return real_files("TOOLLENS_DIR", "ToolLens")
+
+
+@pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """Makes a tiny random model once for each set of arguments. With `tools`, it has the sample's tokens."""
     from functools import cache

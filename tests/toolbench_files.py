@@ -89,7 +89,7 @@ def convert(root, tools=(SHOP,), queries=(), answers=(), **options):
     }
     rejected = lines(out / "rejected.jsonl")
     assert len(rejected) == sum(tally.read - tally.converted for tally in report.inputs.values())
-    tokens = (out / "tokens.txt").read_text().split("\n")[:-1]
+    tokens = (out / "tokens.txt").read_text().split("\n")[:-1] if report.tokens else []
     reasons = [line["reason"] for line in rejected]
     return SimpleNamespace(out=out, report=report, rejected=rejected, reasons=reasons, tokens=tokens, **stages)
 

@@ -11,6 +11,7 @@ from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.files import json_document, read_json
 from toolgen_kit.records.packs import retire_packs
 from toolgen_kit.tokens import source
+from toolgen_kit.tokens.note import noted_tools, read_note, write_note
 
 _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _TOKENIZER_CONFIG = "tokenizer_config.json"
@@ -23,7 +24,13 @@ class Initialized:
 
 
 def init_tokens(
-    model: str, tokens: Sequence[str], out: Path, *, untie: bool = False, float32: bool = False
+    model: str,
+    tokens: Sequence[str],
+    out: Path,
+    *,
+    untie: bool = False,
+    float32: bool = False,
+    random_rows: bool = False,
 ) -> Initialized | None:
     """Write `model`, a folder or a Hub name, to `out` with the tokens that it lacks. None if `out` is current.
 
@@ -31,23 +38,26 @@ def init_tokens(
     other weights keep their bits.
 
     `untie` gives a tied model a head of its own, as LoRA will when it trains both matrices. `float32` makes
-    transformers load the weights as float32, which LoRA on a CPU needs.
+    transformers load the weights as float32, which LoRA on a CPU needs. `random_rows` is for comparisons.
     """
     folder = source.locate(model)
     if folder.resolve() == out.resolve():
         raise UsageError(f"{out} is the model itself; write to another folder")
-    made_from = outputs.fingerprint(source.identity(folder), tokens, untie, float32)
+    made_from = outputs.fingerprint(source.identity(folder), tokens, untie, float32, *["random"] * random_rows)
     if outputs.is_current(out, "tokens", made_from):
         return None
     outputs.require_own(out, "tokens")
     with outputs.staging(out) as staged:
-        result = _patch(folder, tokens, staged, untie, float32)
+        result = _patch(folder, tokens, staged, untie, float32, random_rows)
+        write_note(staged, read_note(folder), noted_tools(folder))
         retire_packs(out)  # the ids may have changed
         outputs.publish(staged, out, "tokens", made_from)
     return result
 
 
-def _patch(folder: Path, tokens: Sequence[str], out: Path, untie: bool, float32: bool) -> Initialized:
+def _patch(
+    folder: Path, tokens: Sequence[str], out: Path, untie: bool, float32: bool, random_rows: bool
+) -> Initialized:
     # An output that is current does not have to wait for their imports.
     from toolgen_kit.tokens.rows import register
     from toolgen_kit.tokens.shards import read_header, write_shard
@@ -71,7 +81,8 @@ def _patch(folder: Path, tokens: Sequence[str], out: Path, untie: bool, float32:
     new = register(tokenizer, tokens, stored.shape[0])
     config["vocab_size"] = size = new.size(stored.shape[0])
     rows = dict.fromkeys((inputs, f"{head}.weight", f"{head}.bias"), size)
-    totals = [write_shard(out / name, tensors, rows, new.fill) for name, tensors in shards.items()]
+    fill = new.fill_at_random if random_rows else new.fill
+    totals = [write_shard(out / name, tensors, rows, fill) for name, tensors in shards.items()]
 
     if list(shards) != [_SINGLE]:
         metadata = {"total_parameters": sum(t[0] for t in totals), "total_size": sum(t[1] for t in totals)}

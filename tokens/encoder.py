@@ -131,13 +131,25 @@ class Encoder:
 
     def prompt(self, turns: Sequence[Turn]) -> list[int]:
         """The ids that precede a reply to these turns in training."""
-        [encoded] = self.encode([[*(Turn(turn.role, turn.content) for turn in turns), Turn("assistant", "", True)]])
-        return [int(id_) for id_ in encoded.ids[encoded.labels == IGNORE]]
+        return self.prompts([turns])[0]
+
+    def prompts(self, dialogues: Sequence[Sequence[Turn]]) -> list[list[int]]:
+        asked = [
+            [*(Turn(turn.role, turn.content) for turn in turns), Turn("assistant", "", True)] for turns in dialogues
+        ]
+        return [encoded.ids[encoded.labels == IGNORE].tolist() for encoded in self.encode(asked)]
+
+    def replies(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids that are trained for each text as a reply, with the end of the turn."""
+        dialogues = self.encode([[Turn("user", ""), Turn("assistant", text, True)] for text in texts])
+        return [[id_ for id_ in encoded.labels.tolist() if id_ != IGNORE] for encoded in dialogues]
+
+    def token_id(self, token: str) -> int | None:
+        return int(self._backend.token_to_id(token)) if token in self._ordinary else None
 
     def reply_start(self, text: str) -> list[int]:
         """The ids of a reply that starts with this text, without the end of the turn."""
-        labels = self.encode([[Turn("user", ""), Turn("assistant", text, True)]])[0].labels
-        return list(takewhile(lambda id_: id_ not in self.stop_ids, labels[labels != IGNORE].tolist()))
+        return list(takewhile(lambda id_: id_ not in self.stop_ids, self.replies([text])[0]))
 
     def highest_template_id(self) -> int:
         return int(self.encode([[Turn("system", "."), Turn("user", ""), Turn("assistant", "")]])[0].ids.max())

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from tokenizers import AddedToken
 
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.tokens.atomic import token_words
+from toolgen_kit.tokens.indexing import token_words
 
 _BLOCK = 2048
 
@@ -26,6 +26,10 @@ class NewRows:
     def size(self, old_size: int) -> int:
         """Padded vocabularies have spare rows, which new ids take first. A matrix never shrinks."""
         return max(old_size, max(self.ids, default=-1) + 1)
+
+    def fill_at_random(self, matrix: NDArray[Any]) -> None:
+        """As transformers starts the rows of a new model. It is the control against which the mean is measured."""
+        matrix[self.ids] = np.random.default_rng(0).normal(0, 0.02, (len(self.ids), *matrix.shape[1:]))
 
     def fill(self, matrix: NDArray[Any]) -> None:
         """Set the new rows of a matrix or a bias that already has room for them. Sums are taken in float32."""

@@ -5,15 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.files import json_document, read_json
 from toolgen_kit.tokens.architectures import known_modules
 
-_NOTE = "toolgen.json"
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "LICENSE*"]
+_SMALL_FILES = ["*.json", "catalog.jsonl", "*.txt", "*.model", "*.jinja", "LICENSE*"]
 
 
 def locate(model: str, *, weights: bool = True, revision: str | None = None) -> Path:
@@ -62,24 +58,6 @@ def _digest(path: Path) -> str:
 def tokenizer_identity(folder: Path) -> str:
     names = ("tokenizer*", "vocab.*", "merges.txt", "added_tokens.json", "special_tokens_map.json")
     return outputs.fingerprint({path.name: outputs.file_digest(path) for name in names for path in folder.glob(name)})
-
-
-class _Note(Struct):
-    template: str
-    format_version: int
-
-
-def note_template(folder: Path, template: str) -> None:
-    """A model's own chat template can differ from the one of LLaMA-Factory's that it was trained with."""
-    (folder / _NOTE).write_bytes(json_document(_Note(template, outputs.FORMAT_VERSION)))
-
-
-def noted_template(folder: Path) -> str | None:
-    if not (folder / _NOTE).is_file():
-        return None
-    note = read_json(folder / _NOTE, _Note)
-    outputs.require_known_format(folder, note.format_version)
-    return note.template
 
 
 def load_tokenizer(folder: Path) -> Any:

@@ -4,7 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,31 +36,40 @@ def load_encoder(settings: DataSettings, model: Path) -> Encoder:
 
 def build_pack(settings: DataSettings, model: Path, out: Path, made_from: str, progress: Progress) -> None:
     encoder = load_encoder(settings, model)
-    splits: dict[str, list[int]] = {}
+    parts: dict[str, list[list[int]]] = {}
     changes, has_tools = [], False
     with tempfile.TemporaryDirectory(dir=out) as scratch, tempfile.TemporaryFile(dir=scratch) as spooled:
         spool = Spool(spooled)
         for split, names in (("train", settings.dataset), ("validation", settings.eval_dataset)):
             for path in settings.record_files(names):
-                numbers, size = splits.setdefault(split, []), path.stat().st_size
+                numbers, size = list[int](), path.stat().st_size
+                parts.setdefault(split, []).append(numbers)
                 jobs = batches(islice(read_items(path), settings.max_samples), lambda item: len(item[1]))
                 for done, encoded in enumerate(ordered_map(partial(_encode, path, encoder, settings.row_length), jobs)):
                     progress(path.name, done * BATCH_SIZE, size)
                     numbers += spool.add(encoded.chunk)
                     changes += encoded.changes
                     has_tools |= encoded.names_tools
-        if settings.val_size and splits["train"]:
-            splits["train"], splits["validation"] = spool.split(settings.val_size, settings.seed)
+        if settings.val_size and spool.lengths:
+            held = set(validation := spool.hold_out(settings.val_size, settings.seed))
+            parts = {
+                "train": [[n for n in part if n not in held] for part in parts["train"]],
+                "validation": [validation],
+            }
+        splits = {split: [list(chain.from_iterable(each))] for split, each in parts.items()}
+        if settings.shares:
+            splits["train"] = _mixed(parts["train"], settings, spool)
 
         sets, labels, highest = DatasetDict(), 0, 0
-        for split, numbers in splits.items():
-            if not numbers:
+        for split, passes in splits.items():
+            if not any(passes):
                 advice = "lower `val_size`" if spool.lengths and settings.val_size else "raise `cutoff_len`"
                 raise DataError(f"no record is left for the {split} split; check the records, or {advice}")
             if settings.neat_packing:
-                rows = best_fit(spool.relatives(numbers, settings.row_length), settings.row_length, settings.seed)
+                units = [unit for numbers in passes for unit in spool.relatives(numbers, settings.row_length)]
+                rows = best_fit(units, settings.row_length, settings.seed)
             else:
-                rows = [[number] for number in numbers]
+                rows = [[number] for numbers in passes for number in numbers]
             found = write_rows(Path(scratch, split), rows, spool, encoder.pad_id if settings.neat_packing else None)
             labels, highest = labels + found.labels, max(highest, found.highest_id)
             table = MemoryMappedTable.from_file(str(Path(scratch, split)))
@@ -68,10 +77,23 @@ def build_pack(settings: DataSettings, model: Path, out: Path, made_from: str, p
         sets.save_to_disk(out)
 
     write_lines(out / CHANGED, changes)
-    records = {split: len(numbers) for split, numbers in splits.items()}
+    records = {split: sum(map(len, passes)) for split, passes in splits.items()}
+    tokens = sum(spool.lengths[number] for passes in splits.values() for numbers in passes for number in numbers)
     changed, lost = Counter(note["change"] for note in changes), sum(note["lost_targets"] for note in changes)
-    report = PackReport(records, sets.num_rows, sum(spool.lengths), labels, dict(changed), lost, has_tools, highest)
+    report = PackReport(records, sets.num_rows, tokens, labels, dict(changed), lost, has_tools, highest)
     (out / REPORT).write_bytes(json_document(report))
+
+
+def _mixed(parts: Sequence[list[int]], settings: DataSettings, spool: Spool) -> list[list[int]]:
+    """The first dataset once, and of each other as many records as its share asks for. Repeats are in other passes."""
+    if not all(parts):
+        raise DataError("no record is left of a dataset that has a share; check the records, or raise `cutoff_len`")
+    total = len(parts[0]) / settings.shares[0]
+    drawn = (
+        spool.draw(part, round(total * share), settings.seed)
+        for part, share in zip(parts, settings.shares, strict=True)
+    )
+    return list(chain.from_iterable(drawn))
 
 
 def _encode(path: Path, encoder: Encoder, limit: int, items: Sequence[tuple[int, str]]) -> _Encoded:

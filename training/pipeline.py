@@ -14,7 +14,7 @@ from toolgen_kit.training.recipe import Recipe, listed, load_recipe
 STEP_FILE = re.compile(r"(\d+)_(.+)\.ya?ml")
 _OUTPUT_KEYS = {"tokens": "out", "train": "output_dir", "merge": "export_dir"}
 _ONE_STEP_ONLY = (*_OUTPUT_KEYS.values(), "tokenized_path", "adapter_name_or_path", "dataset", "eval_dataset")
-TOKEN_KEYS = frozenset({"model_name_or_path", "dataset_dir", "tokens", "out", "untie", "float32"})
+TOKEN_KEYS = frozenset({"model_name_or_path", "dataset_dir", "tokens", "out", "untie", "float32", "random_rows"})
 
 
 @dataclass(frozen=True)

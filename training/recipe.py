@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -17,7 +17,6 @@ Recipe = dict[str, Any]
 
 _REFUSED = {
     "train_on_prompt": "only turns with loss: true are trained",
-    "interleave_probs": "several datasets are packed one after another",
     "predict_with_generate": "a pack has no separate prompts to generate from",
     "split_special_tokens": "it would spell out the template's own tokens",
     "add_tokens": "`toolgen-kit tokens init` adds tokens",
@@ -63,6 +62,20 @@ class DataSettings(Struct, frozen=True):
     val_size: float = 0.0
     max_samples: int | None = None
     seed: int = 42
+    interleave_probs: str | UnsetType | None = UNSET
+
+    @property
+    def shares(self) -> list[float]:
+        """Of the training records, for each dataset. Without any, all are packed whole."""
+        try:
+            shares = [float(share) for share in listed(self.interleave_probs or None)]
+        except ValueError:
+            shares = [0]
+        if shares and not (
+            len(shares) == len(listed(self.dataset)) and min(shares) > 0 and 0.99 <= sum(shares) <= 1.01
+        ):
+            raise UsageError("`interleave_probs` needs a share for each `dataset`, adding up to 1, as in 0.8,0.2")
+        return shares
 
     @property
     def row_length(self) -> int:
@@ -99,4 +112,6 @@ def data_settings(recipe: Recipe) -> DataSettings:
         raise UsageError(f"this is not a usable training recipe: {error}") from None
     if settings.val_size < 0 or (settings.val_size and settings.eval_dataset):
         raise UsageError("give either a positive `val_size` or an `eval_dataset`")
+    if bool(settings.shares) != (recipe.get("mix_strategy", "concat") != "concat"):
+        raise UsageError("`interleave_probs` and `mix_strategy: interleave_under` go together; give both or neither")
     return settings

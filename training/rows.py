@@ -64,14 +64,21 @@ class Spool:
         halves = [both[: len(both) // 2] for both in stored], [both[len(both) // 2 :] for both in stored]
         return [np.frombuffer(b"".join(half), np.int32) for half in halves]
 
-    def split(self, size: float, seed: int) -> tuple[list[int], list[int]]:
-        """Training and validation records, with about `size` of the latter. No query is on both sides."""
+    def hold_out(self, size: float, seed: int) -> list[int]:
+        """About `size` of the records, for validation. None of their queries is among the others'."""
         queries = np.frombuffer(self._queries, np.uint64)
         _, group_of, counts = np.unique(queries, return_inverse=True, return_counts=True)
         order = np.random.default_rng(seed).permutation(len(counts))
         wanted = size if size >= 1 else size * len(group_of)
         held = np.isin(group_of, order[: np.searchsorted(counts[order].cumsum(), wanted) + 1])
-        return np.flatnonzero(~held).tolist(), np.flatnonzero(held).tolist()
+        return [int(number) for number in np.flatnonzero(held)]
+
+    def draw(self, numbers: Sequence[int], count: int, seed: int) -> list[list[int]]:
+        """`count` of these records: whole passes over them, then a seeded part in which a query's stay together."""
+        queries, group_of = np.unique(np.asarray(self._queries)[numbers], return_inverse=True)
+        order = np.argsort(np.random.default_rng(seed).permutation(len(queries))[group_of], kind="stable")
+        passes, rest = divmod(count, len(numbers))
+        return [list(numbers)] * passes + [np.asarray(numbers)[order[:rest]].tolist()] * bool(rest)
 
     def relatives(self, numbers: Sequence[int], capacity: int) -> list[Unit]:
         """Records with the same system prompt and query, as many as fit a row. `train` encodes their start once."""

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 from toolgen_kit.records import outputs
+from toolgen_kit.records.catalog import tokens_to_add
 from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.files import Progress, no_progress
-from toolgen_kit.records.toolgen import read_tokens
 from toolgen_kit.tokens import source
 from toolgen_kit.tokens.checkpoint import init_tokens
+from toolgen_kit.tokens.note import write_note
+from toolgen_kit.training.handover import catalog_fingerprint, handover, refresh_catalog
 from toolgen_kit.training.launch import PATCHED, Method, llamafactory, require_known_keys
 from toolgen_kit.training.pack import pack, records_fingerprint
 from toolgen_kit.training.pipeline import Step, require_token_keys
@@ -49,6 +51,7 @@ def run_pipeline(
         if worked:
             done.append(step.name)
         else:
+            refresh_catalog(step)
             tell(f"{step.out} is current")
     return done
 
@@ -63,6 +66,8 @@ def train(step: Step, say: Say = print, progress: Progress = no_progress, method
     if int(os.environ.get("NNODES", 1)) > 1 or "LOCAL_RANK" in os.environ:
         _prepare(step, method, say, progress)
         llamafactory("train", step.recipe, method)
+        if not any(int(os.environ.get(rank, 0)) for rank in ("NODE_RANK", "RANK")):
+            write_note(step.out, *handover(step))
     else:
         run_pipeline([step], say, progress, method)
 
@@ -95,13 +100,13 @@ def _fingerprint(step: Step, method: Method) -> str:
     if method.new_rows_only and step.kind == "train":
         settings["new_rows_only"] = True
     models = [source.identity(folder) for folder in (step.base, *step.adapters)]
-    records = records_fingerprint(data_settings(step.recipe)) if step.kind == "train" else None
+    records = records_fingerprint(data_settings(step.recipe)) if step.kind == "train" else catalog_fingerprint(step)
     return outputs.fingerprint(settings, models, records)
 
 
 def _init(step: Step, say: Say) -> bool:
-    tokens = read_tokens(step.token_list)
-    flags = {key: bool(step.recipe.get(key)) for key in ("untie", "float32")}
+    tokens = tokens_to_add(step.token_list)
+    flags = {key: bool(step.recipe.get(key)) for key in ("untie", "float32", "random_rows")}
     if result := init_tokens(step.required("model_name_or_path"), tokens, step.out, **flags):
         say(f"added {result.added:,} tokens, in {step.out}")
     return result is not None
@@ -116,6 +121,7 @@ def _train(step: Step, made_from: str, method: Method, say: Say, progress: Progr
 def _prepare(step: Step, method: Method, say: Say, progress: Progress) -> None:
     if method.new_rows_only and step.recipe.get("finetuning_type", "lora") != "lora":
         raise UsageError(f"step {step.name} is not a LoRA; leave out --new-rows-only")
+    handover(step)  # refuses data that names tools otherwise than the model does
     report = pack(step.recipe, progress)
     say(report.summary())
     require_rows(step, report.highest_id)
@@ -140,8 +146,7 @@ def _merge(step: Step, made_from: str, say: Say) -> None:
     with outputs.staging(step.out) as staged:
         llamafactory("export", step.recipe | {"export_dir": str(staged)})
         correct_configs(staged)
-        if template := step.recipe.get("template"):
-            source.note_template(staged, template)
+        write_note(staged, *handover(step))
         distance = check_merge(staged, step.base, step.adapters) if step.adapters else None
         outputs.publish(staged, step.out, "merge", made_from)
     say(f"saved {step.out}" + ("" if distance is None else f"; its logits are within {distance:.1g} of the adapter's"))

@@ -8,6 +8,8 @@ from pathlib import Path
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.tokens import source
+from toolgen_kit.tokens.note import write_note
+from toolgen_kit.training.handover import handover
 from toolgen_kit.training.launch import Method, llamafactory
 from toolgen_kit.training.pipeline import Step
 
@@ -17,13 +19,14 @@ _TRAINER_STATE = "trainer_state.json"
 def train_stage(step: Step, made_from: str, method: Method, say: Callable[[str], None]) -> None:
     with outputs.staging(step.out):  # for its lock: LLaMA-Factory writes in place, so that it can resume
         outputs.write_manifest(step.out, "train", outputs.Manifest(made_from, {}, complete=False))
-        checkpoint = _last_checkpoint(step.out)
+        checkpoint, note = _last_checkpoint(step.out), handover(step)  # the data may change while it trains
         say(f"resuming from {checkpoint}" if checkpoint else "training")
         resume = {"resume_from_checkpoint": str(checkpoint)} if checkpoint else {}
         llamafactory("train", step.recipe | {"overwrite_output_dir": True} | resume, method)
         weights = {path.name: path.stat().st_size for path in sorted(step.out.glob("*.safetensors"))}
         if not weights:
             raise DataError(f"step {step.name} saved no weights; set `do_train: true`")
+        write_note(step.out, *note)
         outputs.write_manifest(step.out, "train", outputs.Manifest(made_from, weights, complete=True))
 
     history = json.loads((step.out / _TRAINER_STATE).read_bytes())["log_history"]  # it may hold NaN

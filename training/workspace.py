@@ -17,7 +17,7 @@ def new_workspace(folder: Path) -> int:
     sources = [
         path
         for part in ("recipes", "dataset_info.json", "examples")
-        for path in find_files(kit / part, (".yaml", ".json", ".jsonl", ".md", ".py", ".sh", ".txt", ".yml"))
+        for path in find_files(kit / part, (".csv", ".yaml", ".json", ".jsonl", ".md", ".py", ".sh", ".txt", ".yml"))
     ]
     targets = {path: folder / path.relative_to(kit) for path in sources}
     for path, target in targets.items():

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from toolgen_kit.records import folder, outputs
+from toolgen_kit.records.catalog import adds_no_tokens, read_catalog
 from toolgen_kit.records.dialogue import parse_record
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.files import Progress, decode, no_progress, read_items
 from toolgen_kit.records.parallel import BATCH_SIZE, batches, ordered_map
-from toolgen_kit.records.toolgen import read_tokens
+from toolgen_kit.records.toolgen import PLAIN_FINISH, read_tokens
 from toolgen_kit.validate.findings import Finding
 from toolgen_kit.validate.overlap import Duplicates, Leaks
 from toolgen_kit.validate.registry import export_faults, registry_findings
@@ -63,7 +64,12 @@ class Validation:
             paths.remove(home)
             yield from _folder_findings(home)
         try:
-            tokens = set(read_tokens(listed)) if self.tokens or listed.is_file() else None
+            if self.tokens or listed.is_file():
+                tokens = set(read_tokens(listed))
+            elif adds_no_tokens(home):
+                tokens = {tool.token for tool in (*read_catalog(home), PLAIN_FINISH)}
+            if leaks is None and (home / folder.TEST_QUERIES) in paths:
+                leaks = Leaks([home / folder.TEST_QUERIES])
         except DataError as error:
             yield Finding.of(error, listed)
         for path in paths:
@@ -120,6 +126,9 @@ def _check_items(
                 faults += leaks.faults(turns) if leaks else ()
             elif schema == "catalog" and tokens is not None and value["token"] not in tokens:
                 faults += [("token", f"{value['token']} is not in the token list; add it there, or convert again")]
+            elif schema == "test-query" and tokens is not None:
+                unknown = (token for token in value["relevant"] if token not in tokens)
+                faults += [("token", f"{token} is not in the token list; convert again") for token in unknown]
             elif schema == "dataset-info":
                 findings += registry_findings(path, value)
         except DataError as error:
@@ -133,7 +142,8 @@ def _folder_findings(data: Path) -> Iterator[Finding]:
     manifest, report = outputs.read_manifest(data, "data"), data / folder.REPORT
     if manifest and not manifest.complete:
         yield Finding("missing-file", "the conversion was interrupted; convert again", report)
-    for name in manifest.files if manifest else [folder.TOKENS] * (data / folder.CATALOG).is_file():
+    needs_tokens = not manifest and (data / folder.CATALOG).is_file() and not adds_no_tokens(data)
+    for name in manifest.files if manifest else [folder.TOKENS] * needs_tokens:
         if not (data / name).is_file():
             yield Finding("missing-file", f"{name} is missing from this data folder; convert again", report)
     for rule, problem in export_faults(data):

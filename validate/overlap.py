@@ -1,24 +1,16 @@
 """Records that repeat one another, and test queries that occur in training."""
 
 import heapq
-import re
-import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from msgspec import Struct
-
-from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, read_as
-from toolgen_kit.records.lines import read_lines, read_tsv
+from toolgen_kit.records.errors import UsageError
 from toolgen_kit.records.model import Turn
-from toolgen_kit.records.toolgen import BEGIN
+from toolgen_kit.records.queries import query_files, questions_in, words
 from toolgen_kit.validate.findings import Finding
 
 _LINE_BITS = 40
-_WORDS = re.compile(r"\w+")
 
 
 class Duplicates:
@@ -56,20 +48,6 @@ def _repeats(bucket: "array[int]") -> "array[int]":
     return pairs
 
 
-class _Query(Struct):
-    """ToolBench's and BEIR's queries, or a conversation."""
-
-    query: str | None = None
-    text: str | None = None
-    conversations: list[dict[str, Any]] | None = None
-    messages: list[dict[str, Any]] | None = None
-
-    def request(self) -> object:
-        turns = self.conversations or self.messages or ()
-        asked = (t.get("content", t.get("value")) for t in turns if t.get("role", t.get("from")) in ("user", "human"))
-        return self.query or self.text or next(asked, None)
-
-
 class Leaks:
     """A query has leaked if a user turn has the same words, whatever their case, spacing and punctuation."""
 
@@ -77,31 +55,14 @@ class Leaks:
         self.files: set[Path] = set()
         self._places: dict[str, str] = {}
         for root in roots:
-            paths = find_files(root, (*SUFFIXES, ".txt"))
+            paths = query_files(root)
             self.files.update(path.resolve() for path in paths)
-            queries = [(path, *query) for path in paths for query in _queries(path)]
+            queries = {words(q.query): f"{path}:{line}" for path in paths for line, q in questions_in(path)}
             if not queries:
                 raise UsageError(f"{root} has no test query; name a file or a folder that has")
-            self._places |= {words: f"{path}:{line}" for path, line, text in queries if (words := _words(text))}
+            self._places |= queries
 
     def faults(self, turns: Sequence[Turn]) -> Iterator[tuple[str, str]]:
         for number, turn in enumerate(turns, 1):
-            if turn.role == "user" and (place := self._places.get(_words(turn.content))):
+            if turn.role == "user" and (place := self._places.get(words(turn.content))):
                 yield "leak", f"turn {number} is the test query of {place}; remove it from one of the two"
-
-
-def _queries(path: Path) -> Iterator[tuple[int, str]]:
-    name = plain_name(path).lower()
-    if name.endswith(".query.txt"):  # ToolBench's retriever files have an id before each query
-        yield from ((line, "\t".join(row[1:])) for line, row in read_tsv(path))
-    elif name.endswith(".txt"):
-        yield from read_lines(path)
-    else:
-        for line, query in read_as(path, _Query):
-            if not isinstance(request := query.request(), str):
-                raise DataError("this is no test query; give it a `query`, a `text` or a user turn", path, line)
-            yield line, request
-
-
-def _words(text: str) -> str:
-    return " ".join(_WORDS.findall(unicodedata.normalize("NFKC", text.rstrip().removesuffix(BEGIN)).casefold()))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from toolgen_kit.records.catalog import adds_no_tokens
 from toolgen_kit.records.errors import DataError, UsageError
 from toolgen_kit.records.files import Progress
 from toolgen_kit.records.toolgen import read_tokens
@@ -67,7 +68,7 @@ def _step_findings(step: Step, earlier: Sequence[Step], progress: Progress) -> I
         require_token_keys(step)
         if step.token_list.is_file():
             read_tokens(step.token_list)
-        else:
+        elif not adds_no_tokens(step.data):
             yield at_key(
                 step, "tokens", "missing-file", f"{step.token_list} does not exist; `toolgen-kit convert` makes it"
             )

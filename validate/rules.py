@@ -73,6 +73,8 @@ def _toolgen_faults(turns: Sequence[Turn], tokens: Container[str] | None, stage:
             rule, fault = "arguments", _arguments_fault(turns, index, strict=stage is not None)
         elif not turn.content.strip():
             rule, fault = "mask", _BLANK
+        elif turn.content in (tokens or ()):
+            continue
         elif stage in ("memorization", "retrieval") or (tokens is not None and turns[index - 1] == toolgen.ASK_ACTION):
             fault = f"should be a tool token but is {turn.content[:60]!r}; put the token there, and nothing else"
         if fault:

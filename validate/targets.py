@@ -10,12 +10,13 @@ from toolgen_kit.records.files import SUFFIXES, find_files
 YAML = (".yaml", ".yml")
 SCHEMAS = {
     folder.CATALOG: "catalog",
+    folder.TEST_QUERIES: "test-query",
     folder.REJECTED: "rejected",
     folder.REPORT: "report",
     folder.REGISTRY: "dataset-info",
 }
 STAGE_OF = {folder.records_file(stage): stage for stage in folder.STAGES} | {folder.HELD_OUT: folder.FUNCTIONCALL}
-_DERIVED: tuple[outputs.Kind, ...] = ("hub", "pack", "tokens", "train", "merge")
+_DERIVED: tuple[outputs.Kind, ...] = ("hub", "pack", "tokens", "train", "merge", "answers")
 
 
 def find_targets(root: Path) -> list[Path]:

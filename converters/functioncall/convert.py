@@ -1,6 +1,5 @@
 """Function-calling conversations to a data folder."""
 
-import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -24,6 +23,7 @@ from toolgen_kit.records.files import SUFFIXES, Progress, decode, no_progress
 from toolgen_kit.records.functioncall import SYSTEM_PROMPT
 from toolgen_kit.records.model import Conversation, Record, Trajectory, Turn
 from toolgen_kit.records.openai import Chat
+from toolgen_kit.records.queries import draw
 from toolgen_kit.records.report import Report
 
 _UNITS = ("conversations", "replies", "trajectories", "steps")
@@ -63,8 +63,7 @@ def convert_functioncall(
 
 def _draw(record: Record) -> float:
     """A number from 0 to 1 that is the same for the same request, so that none is on both sides."""
-    request = " ".join(record.conversations[1].content.casefold().split())
-    return int.from_bytes(hashlib.blake2b(request.encode(), digest_size=8).digest()) / 2**64
+    return draw(" ".join(record.conversations[1].content.casefold().split()))
 
 
 class _Wrapped(Struct):

@@ -1,23 +1,19 @@
-"""Put a ToolBench call in the catalog's terms: which API it means, and what its arguments are called there."""
+"""Find the API that a ToolBench function name means."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from toolgen_kit.converters.agent import Call
 from toolgen_kit.converters.ledger import Unusable
-from toolgen_kit.converters.toolbench import names
-from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import decode
+from toolgen_kit.records import names
 from toolgen_kit.records.model import Query, Tool, ToolKey, Trajectory
-from toolgen_kit.records.toolgen import FINISH, GIVE_UP, document
+from toolgen_kit.records.toolgen import FINISH, finish_beside
 
 
-class CallBinder:
+class FunctionNames:
     """Function names drop case and punctuation and keep 64 characters, so one can stand for several APIs."""
 
-    def __init__(self, catalog: Iterable[list[Tool]], queries: Iterable[Query]) -> None:
+    def __init__(self, catalog: Sequence[list[Tool]], queries: Iterable[Query]) -> None:
+        self._finish = finish_beside(catalog[0][0])
         self._apis: defaultdict[str, list[list[Tool]]] = defaultdict(list)
         for listings in catalog:
             self._apis[names.function_name(listings[0])].append(listings)
@@ -27,32 +23,13 @@ class CallBinder:
             if keys := doubtful.intersection(query.offered or query.relevant):
                 self._offered[query.text] |= keys
 
-    def __call__(self, trajectory: Trajectory, function: str, arguments: str) -> Call:
-        try:
-            tool = self._tool(trajectory, function)
-        except Unusable as fault:
-            # It has no token, so as history it goes by its name, which cannot be mistaken for one.
-            return Call(document(Tool("", "", token=names.standard_name(function) or "unknown")), arguments, fault)
-        documentation = document(tool)
-        try:
-            values = _documented_arguments(tool, arguments)
-        except Unusable as fault:
-            return Call(documentation, arguments, fault)
-        found = documentation.argument_fault(values)
-        return Call(
-            documentation,
-            json.dumps(values, ensure_ascii=False),
-            Unusable(found[0], f"{found[1]!r} of {tool.token}") if found else None,
-            gives_up=tool is FINISH and values.get("return_type") == GIVE_UP,
-        )
-
     def _is_doubtful(self, function: str) -> bool:
         """A name that was cut can also mean an API that the catalog lacks."""
         return len(self._apis[function]) > 1 or len(function) == names.MAX_FUNCTION_NAME
 
-    def _tool(self, trajectory: Trajectory, function: str) -> Tool:
+    def __call__(self, trajectory: Trajectory, function: str) -> Tool:
         if function == FINISH.api_name:
-            return FINISH
+            return self._finish
         descriptions = {listed.description for listed in trajectory.functions or () if listed.name == function}
         if trajectory.functions is not None and not descriptions:
             raise Unusable("unlisted function", function)
@@ -71,20 +48,3 @@ class CallBinder:
         if len(fitting) != 1 or len(descriptions) > 1:
             raise Unusable("ambiguous function", f"{function} may or may not be " + ", ".join(map(repr, tools)))
         return tools[fitting.pop()]
-
-
-def _documented_arguments(tool: Tool, text: str) -> dict[str, Any]:
-    """ToolBench's agents saw `is_id` and `startdate` where the documentation turn shows `id` and `startDate`."""
-    try:
-        given = decode(text, dict[str, Any])
-    except DataError:
-        raise Unusable("arguments not a JSON object", text) from None
-    documented = {parameter.name for parameter in tool.required + tool.optional}
-    values = {}
-    for name, value in given.items():
-        meant = [name] if name in documented else sorted(raw for raw in documented if names.safe_name(raw) == name)
-        renamed = meant[0] if meant else name
-        if len(meant) > 1 or renamed in values:
-            raise Unusable("ambiguous argument", f"{name!r} of {tool.token}")
-        values[renamed] = value
-    return values

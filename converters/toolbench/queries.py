@@ -1,12 +1,14 @@
 """Read ToolBench's query files, such as `instruction/G1_query.json`."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 from msgspec import Struct, field
 
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.converters.ledger import Ledger
-from toolgen_kit.records.files import decode
+from toolgen_kit.records.files import decode, plain_name
 from toolgen_kit.records.model import Parameter, Query, Tool, ToolKey
 
 
@@ -35,13 +37,16 @@ class _Query(Struct):
     query: str
     relevant: tuple[ToolKey, ...] = field(name="relevant APIs")
     api_list: tuple[MentionedApi, ...] = ()
+    query_id: Any = ""
 
 
-def read_queries(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query | Tool]:
+def read_queries(files: Sequence[InputFile], ledger: Ledger, as_tests: bool) -> Iterator[Query | Tool]:
     """Each query, after the APIs that it describes."""
-    for _, source, text in ledger.items("queries", files):
-        with ledger.rejecting("queries", source):
+    unit = "test queries" if as_tests else "queries"
+    for file, source, text in ledger.items(unit, files):
+        with ledger.rejecting(unit, source):
             query = decode(text, _Query)
             tools = [api.tool() for api in query.api_list]
             yield from tools
-            yield Query(source, query.query.strip(), query.relevant, tuple(tool.key for tool in tools))
+            offered, group = tuple(tool.key for tool in tools), Path(plain_name(file.path)).stem
+            yield Query(source, query.query.strip(), query.relevant, offered, str(query.query_id), group, as_tests)

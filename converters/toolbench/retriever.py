@@ -30,7 +30,7 @@ def _stored(folder: Path, name: str) -> Path:
     return packed if packed.is_file() and not plain.is_file() else plain
 
 
-def read_retriever(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query | Tool]:
+def read_retriever(files: Sequence[InputFile], ledger: Ledger, as_tests: bool) -> Iterator[Query | Tool]:
     """The corpus's APIs and the queries of each split. Any one file of a split stands for all three."""
     splits: dict[tuple[Path, str], InputFile] = {}
     for file in files:
@@ -48,12 +48,14 @@ def read_retriever(files: Sequence[InputFile], ledger: Ledger) -> Iterator[Query
     for (folder, split), file in splits.items():
         prefix = file.name.removesuffix(file.path.name)
         with ledger.rejecting("queries", f"{prefix}qrels.{split}.tsv"):
-            if split != "train" and not file.given and (folder, "train") in splits:
+            if as_tests and split == "train" and not file.given:
+                continue
+            if not as_tests and split != "train" and not file.given and (folder, "train") in splits:
                 raise Unusable("held-out split", "it lies beside a training split; name the file itself to train on it")
-            yield from _read_split(folder, split, prefix, ledger)
+            yield from _read_split(folder, split, prefix, ledger, as_tests)
 
 
-def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger) -> Iterator[Query | Tool]:
+def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger, as_tests: bool) -> Iterator[Query | Tool]:
     def rows(name: str, unit: str, columns: int) -> Iterator[tuple[str, list[str]]]:
         for line, row in read_tsv(_stored(folder, name)):
             if len(row) >= columns and not any(row[columns:]):  # a spreadsheet may add empty cells
@@ -85,5 +87,6 @@ def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger) -> Iterat
             if not re.fullmatch(r"[1-9]\d*(\.0*)?", label):
                 raise Unusable("not relevant", f"its label is {label!r}")
             relevant[query_id].append(documents[doc_id])
+    group = split.removeprefix("test_") if "_" in split else f"{folder.absolute().name}_{split}"
     for query_id, (source, text) in texts.items():
-        yield Query(source, text, tuple(relevant[query_id]), offered=())
+        yield Query(source, text, tuple(relevant[query_id]), id=query_id, group=group, is_test=as_tests)

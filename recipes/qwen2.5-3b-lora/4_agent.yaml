@@ -3,7 +3,7 @@
 # Run:   toolgen-kit train recipes/qwen2.5-3b-lora/4_agent.yaml
 #        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: one GPU with bf16; 48 GB by estimate, not measured.
-# The epochs and the length are the paper's. An optimizer step is 6 rows, about 64 trajectory steps on ToolBench:
+# The epochs and the length are the paper's. An optimizer step is 6 rows, under 64 trajectory steps on ToolBench:
 # the share of one of the paper's 8 GPUs. The learning rate is a usual one for LoRA, and is not tuned.
 
 model_name_or_path: saves/qwen2.5-3b-lora/tokens
@@ -15,7 +15,9 @@ do_train: true
 finetuning_type: lora
 
 dataset_dir: data
-dataset: toolgen_agent
+dataset: toolgen_agent,toolgen_retrieval  # without replay, agent tuning undoes retrieval (docs/quality.md)
+interleave_probs: 0.25,0.75  # of the records; retrieval's are far shorter
+mix_strategy: interleave_under
 tokenized_path: data/packs/qwen2.5-3b-lora/agent
 cutoff_len: 6144
 neat_packing: true

@@ -3,7 +3,7 @@
 # Run:   toolgen-kit train recipes/smollm2-135m-cpu/4_agent.yaml
 #        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: two CPU cores and 8 GB of memory.
-# The numbers are for the bundled sample, not the paper's: an optimizer step is one row, with about 2 records.
+# The numbers are for the bundled sample, not the paper's: an optimizer step is one row, with about 2 trajectories.
 # Real trajectories need cutoff_len=2048 or more.
 
 model_name_or_path: saves/smollm2-135m-cpu/tokens
@@ -15,7 +15,9 @@ do_train: true
 finetuning_type: lora
 
 dataset_dir: data
-dataset: toolgen_agent
+dataset: toolgen_agent,toolgen_retrieval  # without replay, agent tuning undoes retrieval (docs/quality.md)
+interleave_probs: 0.25,0.75  # of the records; retrieval's are far shorter
+mix_strategy: interleave_under
 tokenized_path: data/packs/smollm2-135m-cpu/agent
 cutoff_len: 1024
 neat_packing: true

@@ -6,7 +6,6 @@ from scripted import Scripted
 from starlette.responses import JSONResponse
 
 from toolgen_kit.converters.functioncall.convert import convert_functioncall
-from toolgen_kit.evaluation import functioncall
 from toolgen_kit.evaluation.cases import judge
 from toolgen_kit.evaluation.functioncall import evaluate, load_cases
 from toolgen_kit.inference.backend import Backend
@@ -75,7 +74,7 @@ def test_each_held_out_reply_is_asked_for_after_its_own_history(model, backend, 
 
 
 def test_a_busy_endpoint_is_asked_again_and_a_refusing_one_is_not_scored(raw, backend, tmp_path, monkeypatch):
-    monkeypatch.setattr(functioncall.time, "sleep", lambda seconds: None)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     sets = cases_of([assistant("No.")], tmp_path)
     backend.say(JSONResponse({}, 429), JSONResponse({}, 503), "No.")
     assert [scores.rightly_not_calling for scores in evaluate(raw, sets).values()] == [1]

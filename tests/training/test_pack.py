@@ -205,3 +205,35 @@ def test_a_token_that_the_model_lacks_is_refused_and_the_old_pack_is_gone(recipe
 def test_a_recipe_that_would_train_wrongly_is_refused(recipe, change, message):
     with pytest.raises(UsageError, match=message):
         pack(recipe | change)
+
+
+@pytest.mark.parametrize("val_size", [0, 0.2])
+def test_shares_keep_the_first_dataset_whole_and_draw_or_repeat_the_others(recipe, train, val_size):
+    recipe |= {"dataset": "toolgen_agent,toolgen_retrieval,toolgen_memorization", "val_size": val_size}
+    recipe |= {"interleave_probs": "0.1,0.3,0.6", "mix_strategy": "interleave_under"}
+    tokenizer = AutoTokenizer.from_pretrained(recipe["model_name_or_path"])
+
+    def packed(split, **changes):
+        pack(recipe | changes)
+        return Counter(
+            tokenizer.decode([id_ for id_, _ in record])
+            for row in load_from_disk(recipe["tokenized_path"]).get(split, ())
+            for segment, record in groupby(zip(row["input_ids"], row["attention_mask"], strict=True), lambda t: t[1])
+            if segment
+        )
+
+    other, records = packed("train", seed=1), packed("train")
+    agent, described = ({r: n for r, n in records.items() if mark in r} for mark in ("Begin!", "Tool Name: "))
+    assert (set(agent.values()), len(agent) == 13 or val_size > 0) == ({1}, True)
+    assert (sum(described.values()), records.total()) == (6 * len(agent), 10 * len(agent))
+    assert max(described.values()) - min(described.values()) <= 1
+    assert records != other
+    assert not records.keys() & packed("validation").keys()
+    assert train(recipe)
+
+
+@pytest.mark.parametrize("shares", ["0.5,0.6", "1", "1,0", "a,b", "nan,nan", None])
+def test_shares_that_cannot_be_meant_are_refused(recipe, shares):
+    mix = {"dataset": "toolgen_agent,toolgen_retrieval", "interleave_probs": shares, "mix_strategy": "interleave_under"}
+    with pytest.raises(UsageError, match="interleave_probs"):
+        pack(recipe | mix)

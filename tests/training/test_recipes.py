@@ -15,7 +15,7 @@ from toolgen_kit.training.recipe import data_settings
 
 PIPELINES = sorted({path.parent for path in ROOT.glob("recipes/*/*.yaml")})
 CPU = ROOT / "recipes" / "smollm2-135m-cpu"
-TOOLGEN = [folder for folder in PIPELINES if (folder / "0_tokens.yaml").exists()]
+TOOLGEN = [folder for folder in PIPELINES if (folder / "4_agent.yaml").exists()]
 
 
 def each(folders):
@@ -57,7 +57,7 @@ def test_each_step_goes_on_from_the_stage_before(folder):
         assert recipe["template"] == steps["agent"].recipe["template"]
 
 
-@each([folder for folder in PIPELINES if folder not in TOOLGEN])
+@each([folder for folder in PIPELINES if (folder / "1_functioncall.yaml").exists()])
 @pytest.mark.parametrize("overrides", [[], ["model_name_or_path=other", "template=qwen"]])
 def test_a_function_calling_adapter_is_merged_into_its_own_base(folder, overrides):
     *before, train, merge = load_pipeline(folder, overrides)

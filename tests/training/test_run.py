@@ -12,9 +12,12 @@ from safetensors.torch import load_file
 from toolbench_files import SAMPLE
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from toolgen_kit.converters.catalogs.convert import convert_catalog
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
+from toolgen_kit.inference.tool_model import ToolModel
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.model import Turn
 from toolgen_kit.training.merge import check_merge
 from toolgen_kit.training.pipeline import load_pipeline
 from toolgen_kit.training.run import run_pipeline
@@ -30,6 +33,7 @@ def run(tiny):
     base = tiny("qwen2", tied=True, dtype=torch.bfloat16)
     settings = [f"model_name_or_path={base}", "untie=false", "template=qwen", "learning_rate=1e-2", "max_steps=6"]
     settings += ["save_steps=3", "save_total_limit=2", "logging_steps=1"]
+    settings += ["agent.dataset=toolgen_agent", "interleave_probs=null", "mix_strategy=concat"]
 
     def run(*overrides, until=None):
         return run_pipeline(load_pipeline(Path("recipes/smollm2-135m-cpu"), [*settings, *overrides], until))
@@ -130,3 +134,41 @@ def test_a_mistake_stops_the_run_before_any_training(run, override, message):
     with pytest.raises(UsageError, match=message):
         run("seed=1", override)
     assert not list(SAVES.glob("*.old-*"))
+
+
+def test_a_trained_model_needs_no_other_file_and_learns_new_tools_with_its_ids_kept():
+    shutil.copytree(SAVES / "agent-merged", "moved")
+    old = ToolModel("moved")
+    Path("tools.json").write_text('{"brew": "Make coffee."}')
+    Path("queries.csv").write_text("query,tool\nCoffee?,brew\nEspresso?,brew\n")
+    convert_catalog(tools=[Path("tools.json")], queries=[Path("queries.csv")], out=Path("new"), system_prompt="Unused.")
+    settings = ["model_name_or_path=moved", "template=qwen", "learning_rate=1e-2", "num_train_epochs=30"]
+    run_pipeline(load_pipeline(Path("recipes/add-tools"), settings))
+
+    new = ToolModel("saves/add-tools/merged")
+    assert (list(new.tools), len(old.tools)) == ([*old.tools, "<<brew>>"], 25)
+    assert (new.system_prompt, new.retrieve(["Coffee?"])[0][0].token) == (old.system_prompt, "<<brew>>")
+    vocabularies = [AutoTokenizer.from_pretrained(model.folder).get_vocab() for model in (old, new)]
+    assert vocabularies[1] == vocabularies[0] | {"<<brew>>": len(vocabularies[0])}
+
+    convert_toolbench(**SOURCES, out=Path("new"), indexing="numeric")
+    with pytest.raises(UsageError, match="keep the indexing and the names"):
+        run_pipeline(load_pipeline(Path("recipes/add-tools"), settings))
+
+
+def test_an_indexing_without_tokens_trains_and_retrieves(run):
+    convert_toolbench(**SOURCES, out=Path("data"), indexing="hierarchical")
+    run("default_system=Mine.", until="merge_retriever")
+    model = ToolModel(SAVES / "retriever-merged")
+    assert not any(token.startswith("<<") for token in AutoTokenizer.from_pretrained(model.folder).get_vocab())
+    assert "Mine." in model.local.encoder.decode(model.local.encoder.prompt([Turn("user", "")]))
+    assert len({hit.token for hit in model.retrieve(["Rain?"], 25)[0]}) == 25
+
+
+def test_a_changed_parameter_reaches_the_model_without_training(run):
+    tools = shutil.copytree(SAMPLE / "tools", "tools")
+    file = Path(tools, "Food", "pantry.json")
+    file.write_text(file.read_text().replace('"restaurant"', '"venue"'))
+    convert_toolbench(**SOURCES | {"tools": [Path(tools)]}, out=Path("data"))
+    assert run(until="merge_retriever") == ["merge_retriever"]
+    assert '"venue"' in (SAVES / "retriever-merged" / "catalog.jsonl").read_text()

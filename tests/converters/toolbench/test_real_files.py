@@ -3,8 +3,8 @@ from collections import Counter
 
 from toolbench_files import lines
 
-from toolgen_kit.converters.toolbench import names
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
+from toolgen_kit.records import names
 from toolgen_kit.records.report import read_report
 from toolgen_kit.validate.check import Validation
 

@@ -1,0 +1,66 @@
+"""Queries a second: `retrieve` beside a five-beam `generate` for each query, as ToolGen scores its models.
+
+python -m benchmarks.retrieval MODEL_DIR QUERIES [HOW_MANY_TO_GENERATE]
+"""
+
+import random
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from toolgen_kit.benchmarks.timing import row
+from toolgen_kit.inference.tool_model import ToolModel
+from toolgen_kit.records.model import Turn
+from toolgen_kit.records.queries import read_questions
+
+
+def beam_search(model: ToolModel) -> Callable[[str], str]:
+    """transformers' own search, held to the tools' names and then the end of the turn."""
+    encoder, following = model.local.encoder, defaultdict[tuple[int, ...], set[int]](set)
+    stop, names = min(encoder.stop_ids), {}
+    for name, reply in zip(model.tools, encoder.replies(list(model.tools)), strict=True):
+        ids = (*reply, stop)
+        ids = ids[: 1 + next(at for at, id_ in enumerate(ids) if id_ in encoder.stop_ids)]
+        names[ids[:-1]], stop = name, ids[-1]
+        for at, id_ in enumerate(ids):
+            following[ids[:at]].add(id_)
+    allowed = {start: list(ids) for start, ids in following.items()}
+
+    def best(query: str) -> str:
+        prompt = encoder.prompt([Turn("user", query)])
+        said = model.local.weights.generate(
+            torch.tensor([prompt]),
+            attention_mask=torch.ones(1, len(prompt), dtype=torch.long),
+            prefix_allowed_tokens_fn=lambda _, ids: allowed.get(tuple(ids[len(prompt) :].tolist()), [stop]),
+            num_beams=5,
+            num_return_sequences=5,
+            do_sample=False,
+            max_new_tokens=64,
+            eos_token_id=stop,
+            pad_token_id=stop,
+        )[0, len(prompt) :].tolist()
+        return names[tuple(said[: said.index(stop)])]
+
+    return best
+
+
+def main(folder: str, path: str, sample: str = "50") -> None:
+    model, queries = ToolModel(folder), [question.query for question in read_questions(Path(path))]
+    generate, drawn = beam_search(model), random.Random(0).sample(range(len(queries)), min(int(sample), len(queries)))
+    generate(queries[0]), model.retrieve(queries[:1])  # the first pass reads the weights
+    times = [time.perf_counter()]
+    ours = model.retrieve(queries)
+    times.append(time.perf_counter())
+    theirs = {at: generate(queries[at]) for at in drawn}
+    quick, slow = len(queries) / (times[1] - times[0]), len(drawn) / (time.perf_counter() - times[1])
+    same = sum(ours[at][0].token == token for at, token in theirs.items())
+    sizes = f"{len(model.tools):,} tools, {len(queries):,} queries"
+    row(sizes, f"{quick:.1f}", f"{slow:.1f}", f"{quick / slow:.1f}x", f"{same} of {len(drawn)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

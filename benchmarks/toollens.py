@@ -1,0 +1,207 @@
+"""Retrieval quality on ToolLens, by the kit's own commands. Run it again to go on.
+
+python -m benchmarks.toollens TOOLLENS_DIR WORK_DIR [full] [choices] [agent] [new_tools] [plot]
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from toolgen_kit.benchmarks.timing import BASELINE, KIT, measure, row
+from toolgen_kit.records.files import write_lines
+
+RECIPES, SAVES = "recipes/pythia-70m-cpu-retriever", "saves/pythia-70m-cpu-retriever"
+ONE_EPOCH, UNMEMORIZED = "num_train_epochs=1", f"model_name_or_path={SAVES}/tokens"
+KEYS = "ndcg@1", "ndcg@3", "ndcg@5"
+
+
+def kit(*arguments: str | Path) -> None:
+    measure(KIT, *arguments)
+
+
+def result(name: str, command: list[str], group: str = "test", seconds: float | None = None) -> None:
+    """Each is kept in a file of its own. A run that was resumed shows only the time since then."""
+    if not (path := Path("../results", f"{name}.json")).exists():
+        scores = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["groups"][group]
+        path.write_text(json.dumps(scores | {"seconds": seconds}))
+    scores = json.loads(path.read_bytes())
+    row(name, *(f"{100 * scores[key]:.1f}" for key in KEYS), f"{scores['seconds']:.0f} s" if scores["seconds"] else "")
+
+
+def score(name: str, model: str | None, group: str = "test", data: str = "data", seconds: float | None = None) -> None:
+    subject = [f"--model={model}"] if model else ["--bm25"]
+    result(name, [KIT, "eval", "retrieval", *subject, f"--data={data}", f"--group={group}", "--json"], group, seconds)
+
+
+def workspace(name: str, toollens: Path, *options: str) -> "chdir[str]":
+    """By default with a fifth of the training queries."""
+    kit("new", name)
+    kit(
+        "convert",
+        "catalog",
+        f"--tools={toollens}",
+        f"--queries={toollens}",
+        f"--out={name}/data",
+        "--held-out=0.8",
+        *options,
+    )
+    return chdir(name)
+
+
+def unmemorized(*overrides: str, tokens: str = "random_rows=false") -> str:
+    kit("run", RECIPES, "--until=tokens", tokens)
+    kit("train", f"{RECIPES}/2_retrieval.yaml", UNMEMORIZED, ONE_EPOCH, *overrides)
+    return f"{SAVES}/retrieval"
+
+
+def full(toollens: Path) -> None:
+    start = time.perf_counter()
+    with workspace("full", toollens, "--held-out=0.05"):
+        kit("run", RECIPES)
+        score("pythia-70m", f"{SAVES}/retriever-merged", seconds=time.perf_counter() - start)
+        score("pythia-70m, on the held-out queries", f"{SAVES}/retriever-merged", "held-out")
+        score("BM25", None)
+    with workspace("classifier", toollens, "--held-out=0"):
+        result("TF-IDF classifier", [*BASELINE, "classifier", "data"])
+
+
+def choices(toollens: Path) -> None:
+    for name, wordings in (("memorization first", 1), ("memorization in 4 wordings first", 4)):
+        with workspace(f"wordings-{wordings}", toollens, f"--wordings={wordings}"):
+            kit("run", RECIPES, ONE_EPOCH, "--until=retrieval")
+            score(f"{name}, before retrieval", f"{SAVES}/memorization")
+            score(name, f"{SAVES}/retrieval")
+    with workspace("plain", toollens):
+        score("retrieval alone", unmemorized())
+    with workspace("random", toollens):
+        score("random rows", unmemorized(tokens="random_rows=true"))
+    with workspace("lora", toollens):
+        lora = ["finetuning_type=lora", "lora_target=all", "lora_rank=16", "additional_target=embed_in,embed_out"]
+        adapter = unmemorized(*lora, "learning_rate=5e-4")
+        Path("merge").mkdir(exist_ok=True)
+        Path("merge/1_merge.yaml").write_bytes(Path(RECIPES, "3_merge_retriever.yaml").read_bytes())
+        kit("run", "merge", UNMEMORIZED, f"merge.adapter_name_or_path={adapter}")
+        score("LoRA", f"{SAVES}/retriever-merged")
+
+
+def agent(toollens: Path) -> None:
+    """ToolLens has no trajectories, so these are made up: each calls its query's tools, with placeholders."""
+    with workspace("plain", toollens):
+        start, tools = unmemorized(), {tool["token"]: tool for tool in lines("data/catalog.jsonl")}
+        drawn = random.Random(0).sample(list(training_queries().items()), 100)
+        write_lines(Path("logs.jsonl"), (log(query, [tools[token] for token in named]) for query, named in drawn))
+        kit("convert", "catalog", f"--tools={toollens}", "--logs=logs.jsonl", "--out=logs")
+        replay = [
+            "dataset=../logs/agent.jsonl,toolgen_retrieval",
+            "interleave_probs=0.05,0.95",
+            "mix_strategy=interleave_under",
+        ]
+        for name, mix in (
+            ("then agent tuning", ["dataset=../logs/agent.jsonl"]),
+            ("then agent tuning with replay", replay),
+        ):
+            places = [f"model_name_or_path={start}", f"output_dir=saves/{name}", f"tokenized_path=packs/{name}"]
+            kit(
+                "train",
+                f"{RECIPES}/2_retrieval.yaml",
+                ONE_EPOCH,
+                "cutoff_len=2048",
+                "per_device_train_batch_size=1",
+                *places,
+                *mix,
+            )
+            score(name, f"saves/{name}")
+
+
+def log(query: str, tools: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    messages: list[dict[str, Any]] = [{"role": "user", "content": query}]
+    for tool in tools:
+        call = {"name": tool["token"], "arguments": {parameter["name"]: "x" for parameter in tool["required"]}}
+        messages.append({"role": "assistant", "content": f"I will ask {tool['tool_name']}.", "function_call": call})
+        messages.append({"role": "function", "content": "ok"})
+    return {"messages": [*messages, {"role": "assistant", "content": "Here is what I found."}]}
+
+
+def new_tools(toollens: Path) -> None:
+    """A tenth of the tools come later, with the queries that need any of them."""
+    with workspace("split", toollens):
+        catalog, training = lines("data/catalog.jsonl"), training_queries()
+        tests = {q["query"]: q["relevant"] for q in lines("data/test-queries.jsonl") if q["group"] == "test"}
+    later = random.Random(0).sample(catalog, len(catalog) // 10)
+    marks, tokens = (
+        [f"tool_name:{t['tool_name']}, api_name:{t['api_name']}, " for t in later],
+        {t["token"] for t in later},
+    )
+    kit("new", "later")
+    with chdir("later"):
+        write_lines(
+            Path("first.jsonl"), (d for d in lines(toollens / "corpus.jsonl") if not any(m in d["text"] for m in marks))
+        )
+        for age in ("old", "new"):
+            for path, queries in ((f"train-{age}.jsonl", training), (f"{age}.jsonl", tests)):
+                rows = ({"query": q, "tools": t} for q, t in queries.items() if tokens.isdisjoint(t) == (age == "old"))
+                write_lines(Path(path), rows)
+        kit(
+            "convert",
+            "catalog",
+            "--tools=first.jsonl",
+            "--queries=train-old.jsonl",
+            "--test-queries=old.jsonl",
+            "--out=data",
+        )
+        kit(
+            "convert",
+            "catalog",
+            f"--tools={toollens}",
+            "--queries=train-new.jsonl",
+            "--test-queries=old.jsonl",
+            "--test-queries=new.jsonl",
+            "--out=new",
+        )
+        score("old tools, before the others are added", start := unmemorized("num_train_epochs=3"), "old")
+        alone = ["teach.dataset=toolgen_retrieval", "interleave_probs=null", "mix_strategy=concat"]
+        for name, mix in (("with replay", []), ("without replay", alone)):
+            settings = [f"model_name_or_path={start}", "template=empty", "per_device_train_batch_size=4", *mix]
+            kit("run", "recipes/add-tools", *settings, f"teach.output_dir=saves/{name}", "--until=teach")
+            for age in ("old", "new"):
+                score(f"{age} tools, added {name}", f"saves/{name}", age, "new")
+
+
+def lines(path: str | Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, Path(path).read_bytes().splitlines()))
+
+
+def training_queries() -> dict[str, list[str]]:
+    queries = defaultdict(list)
+    for record in lines("data/retrieval.jsonl"):
+        queries[record["conversations"][0]["content"]].append(record["conversations"][1]["content"])
+    return queries
+
+
+def plot(toollens: Path) -> None:
+    from toolgen_kit.benchmarks.plot import draw
+
+    draw(
+        {path.stem: 100 * json.loads(path.read_bytes())["ndcg@3"] for path in Path("results").iterdir()},
+        Path("quality.svg"),
+    )
+
+
+def main(toollens: Path, work: Path, names: list[str]) -> None:
+    (work / "results").mkdir(parents=True, exist_ok=True)
+    os.chdir(work)
+    for part in (full, choices, agent, new_tools, plot):
+        if part.__name__ in names or not names:
+            part(toollens)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3:])

@@ -1,0 +1,35 @@
+"""Read MCP's `tools/list` results and OpenAI's function lists."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from toolgen_kit.converters.catalogs.schemas import Schemas, by_need
+from toolgen_kit.converters.catalogs.tools import Entry
+from toolgen_kit.converters.ledger import Unusable
+from toolgen_kit.records.files import convert
+from toolgen_kit.records.model import Tool
+
+_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
+
+
+def read_functions(item: dict[str, Any]) -> Iterator[Entry] | None:
+    """A list, a JSON-RPC response or a request that holds one, or a single function."""
+    match item:
+        case {"result": {"tools": list(listed)}} | {"tools": list(listed)} | {"functions": list(listed)}:
+            return ((f" tool {number}", partial(_tool, entry)) for number, entry in enumerate(listed, 1))
+        case {"function": dict()}:
+            return iter([("", partial(_tool, item))])
+        case {"name": str(), **rest} if not rest or rest.keys() & {"description", *_SCHEMA_KEYS}:
+            return iter([("", partial(_tool, item))])
+    return None
+
+
+def _tool(entry: Any) -> Tool:
+    fields = convert(entry, dict[str, Any])
+    fields = convert(fields.get("function") or fields, dict[str, Any])
+    if not (name := convert(fields.get("name") or "", str)).strip():
+        raise Unusable("no name")
+    schema = convert(next(filter(None, map(fields.get, _SCHEMA_KEYS)), {}), dict[str, Any])
+    description = convert(fields.get("description") or fields.get("title") or "", str)
+    return Tool("", name, description=description, **by_need(Schemas(schema).properties(schema)))

@@ -1,0 +1,76 @@
+"""Gather the tools of several files into one catalog."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from toolgen_kit.converters.catalog import Catalog
+from toolgen_kit.converters.catalogs.documents import read_documents
+from toolgen_kit.converters.inputs import InputFile
+from toolgen_kit.converters.ledger import Ledger, Unusable
+from toolgen_kit.records.errors import DataError
+from toolgen_kit.records.files import plain_name
+from toolgen_kit.records.model import Tool, ToolKey
+
+Entry = tuple[str, Callable[[], Tool]]
+"""A tool's place within its item, and the reading of it, which can fail without stopping the others."""
+Reader = Callable[[dict[str, Any]], Iterator[Entry] | None]
+"""Gives None for an item that is not in its format."""
+Found = tuple[InputFile, str, Tool, Any]
+"""A tool after its file and its place, and before its id in a corpus, if it has one."""
+
+
+def gather_tools(
+    files: Sequence[InputFile], readers: Sequence[Reader], ledger: Ledger
+) -> tuple[Catalog, dict[str, ToolKey | None]]:
+    """The catalog, and the tool that each corpus id stands for, or None if that is not one tool."""
+    found, catalog = [each for file in files for each in _read_file(file, readers, ledger)], Catalog()
+    documents: dict[str, ToolKey | None] = {}
+    for _, source, tool, id_ in _qualified(found):
+        catalog.add(tool, source, ledger)
+        if id_ is not None:
+            documents[str(id_)] = tool.key if documents.get(str(id_), tool.key) == tool.key else None
+    return catalog, documents
+
+
+def _read_file(file: InputFile, readers: Sequence[Reader], ledger: Ledger) -> Iterator[Found]:
+    with ledger.rejecting("APIs", file.name):
+        line = None
+        for line, item in read_documents(file.path):
+            with ledger.rejecting("APIs", source := f"{file.name}:{line}"):
+                if isinstance(item, DataError):
+                    raise item
+                entries = next(filter(None, (read(item) for read in readers)), None) if isinstance(item, dict) else None
+                if not (listed := list(entries or ())):
+                    raise Unusable("no tools", "it lists none as MCP, OpenAI, OpenAPI, BEIR or a map of names does")
+                for place, read in listed:
+                    with ledger.rejecting("APIs", source + place):
+                        if not (tool := read()).api_name.strip():
+                            raise Unusable("no name")
+                        yield file, source + place, tool, item.get("_id")
+        if line is None:
+            raise Unusable("empty file")
+
+
+def _qualified(found: Sequence[Found]) -> Iterator[Found]:
+    """Where files use one bare name for tools that differ, each of those takes its file's name as its owner's."""
+    listings = defaultdict[str, dict[Path, Tool]](dict)
+    for file, _, tool, _ in found:
+        if not tool.tool_name:
+            listings[tool.api_name].setdefault(file.path, tool)
+    owners = {name: _owners(list(tools)) for name, tools in listings.items() if len(set(map(repr, tools.values()))) > 1}
+    for file, source, tool, id_ in found:
+        if not tool.tool_name and tool.api_name in owners:
+            tool = replace(tool, tool_name=owners[tool.api_name][file.path])
+        yield file, source, tool, id_
+
+
+def _owners(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each file's name without its ending, or else as much of its path as tells it from the others."""
+    stems = {path: Path(plain_name(path)).stem for path in paths}
+    root, counts = os.path.commonpath([path.absolute() for path in paths]), Counter(stems.values())
+    return {p: stem if counts[stem] == 1 else p.absolute().relative_to(root).as_posix() for p, stem in stems.items()}

@@ -1,0 +1,39 @@
+"""Run an agent over many queries, into a folder of ToolBench's answer files. Running it again goes on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from toolgen_kit.inference.agent import Agent
+from toolgen_kit.records import outputs
+from toolgen_kit.records.answers import answer_file, answer_path, read_attempts
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import Progress, json_document, no_progress
+from toolgen_kit.records.queries import Question
+from toolgen_kit.tokens import source
+
+
+def answer_all(agent: Agent, questions: Sequence[Question], out: Path, progress: Progress = no_progress) -> int:
+    """Write `<group>/<id>_CoT@1.json` for each question that has none yet. Return how many those were."""
+    paths: dict[Path, Question] = {}
+    for question in questions:
+        if paths.setdefault(out / answer_path(question.group, question.id), question).query != question.query:
+            raise DataError(f"two queries of {question.group} have the id {question.id}; give each its own")
+    model = agent.model
+    setup = source.identity(model.folder), model.template, model.system_prompt, agent.tools, agent.limits
+    made_from = outputs.fingerprint(setup, type(agent.executor).__name__)
+    outputs.require_own(out, "answers")
+    with outputs.staging(out):  # for its lock
+        manifest = outputs.read_manifest(out, "answers")
+        if manifest and manifest.fingerprint != made_from and any(out.glob("*/*.json")):
+            raise UsageError(f"{out} holds the answers of another model or of other settings; choose another folder")
+        outputs.write_manifest(out, "answers", outputs.Manifest(made_from, {}, complete=False))
+        for path in filter(Path.exists, paths):
+            if [attempt.query for attempt in read_attempts(path)] != [paths[path].query.strip()]:
+                raise UsageError(f"{path} answers another query with that id; choose another folder")
+        left = [path for path in paths if not path.exists()]
+        for done, path in enumerate(left):
+            progress("queries", done, len(left))
+            attempt = agent.run(paths[path].query)
+            path.parent.mkdir(exist_ok=True)
+            outputs.write_file(path, json_document(answer_file(attempt, model.system_prompt)))
+    return len(left)

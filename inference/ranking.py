@@ -1,0 +1,69 @@
+"""What is asked of a retriever, and BM25 as the baseline one."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import Progress, no_progress
+from toolgen_kit.records.model import Tool
+
+
+class Hit(Struct, frozen=True):
+    """`tool` is None if an unconstrained model named something that is not in the catalog."""
+
+    token: str
+    score: float
+    tool: Tool | None
+
+
+class Retriever(Protocol):
+    def retrieve(
+        self, queries: Sequence[str], k: int = 5, *, only: Collection[str] | None = None, progress: Progress = ...
+    ) -> list[list[Hit]]:
+        """The best `k` tools for each query, the best first. `only` limits them to these tokens."""
+
+
+def require_queries(queries: Sequence[str], k: int) -> None:
+    if isinstance(queries, str) or k < 1 or not all(query.strip() for query in queries):
+        raise UsageError("give a list of queries, none of them blank, and a `k` of at least 1")
+
+
+class Bm25:
+    """bm25s with its defaults, over each tool's names, descriptions and parameters."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        import bm25s
+
+        self._tools, self._index = tools, bm25s.BM25()
+        self._index.index(self._words([tool.text for tool in tools]), show_progress=False)
+
+    def retrieve(
+        self,
+        queries: Sequence[str],
+        k: int = 5,
+        *,
+        only: Collection[str] | None = None,
+        progress: Progress = no_progress,
+    ) -> list[list[Hit]]:
+        """A tool that shares no word with the query is no hit."""
+        import numpy as np
+
+        require_queries(queries, k)
+        wanted = None if only is None else set(only)
+        allowed, results = np.array([wanted is None or tool.token in wanted for tool in self._tools]), []
+        for done, words in enumerate(self._words(queries)):
+            progress("BM25", done, len(queries))
+            scores = self._index.get_scores(words or [" "]) * allowed
+            leading = np.flatnonzero((scores > 0) & (scores >= np.partition(scores, -min(k, len(scores)))[-k:].min()))
+            best = leading[np.argsort(-scores[leading], kind="stable")[:k]]
+            results.append([Hit(self._tools[at].token, float(scores[at]), self._tools[at]) for at in best])
+        return results
+
+    @staticmethod
+    def _words(texts: Sequence[str]) -> list[list[str]]:
+        """It would take `create_issue` for one word."""
+        import bm25s
+
+        return list(bm25s.tokenize([text.replace("_", " ") for text in texts], return_ids=False, show_progress=False))

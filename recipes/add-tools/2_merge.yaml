@@ -1,0 +1,9 @@
+# Save the model that knows the old and the new tools, without its checkpoints.
+# Needs: 1_teach.yaml.
+# Run:   toolgen-kit run recipes/add-tools
+
+model_name_or_path: saves/add-tools/teach
+template: smollm2
+
+export_dir: saves/add-tools/merged
+export_device: cpu

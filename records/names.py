@@ -1,0 +1,57 @@
+"""The names by which ToolBench's agents know APIs and their arguments."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from toolgen_kit.records.model import Tool
+from toolgen_kit.records.toolgen import FINISH, PLAIN_FINISH
+
+MAX_FUNCTION_NAME = 64
+QUOTE = "The description of this function is: "
+_SEPARATORS = re.compile(r"[^a-zA-Z0-9^\u4e00-\u9fa5]+")
+_RESERVED = frozenset({"from", "class", "return", "false", "true", "id", "and"})
+
+
+def standard_name(name: str) -> str:
+    name = _SEPARATORS.sub("_", name).lower().strip("_")
+    return f"get_{name}" if name[:1].isdigit() else name
+
+
+def safe_name(name: str) -> str:
+    name = standard_name(name)
+    return f"is_{name}" if name in _RESERVED else name
+
+
+def function_name(tool: Tool) -> str:
+    owner = f"_for_{standard_name(tool.tool_name)}" if tool.tool_name else ""
+    return (safe_name(tool.api_name) + owner)[-MAX_FUNCTION_NAME:] or "tool"
+
+
+def called_as(tool: Tool) -> str:
+    """Its name in an answer file."""
+    return FINISH.api_name if tool in (FINISH, PLAIN_FINISH) else function_name(tool)
+
+
+def function_listing(tool: Tool) -> dict[str, Any]:
+    """Its entry in an answer file. The description tells it from others of that name, as ToolBench's own does."""
+    properties = {
+        parameter.name: {key: value for key, value in msgspec.to_builtins(parameter).items() if key != "name"}
+        for parameter in tool.required + tool.optional
+    }
+    return {
+        "name": called_as(tool),
+        "description": f'Of the tool "{standard_name(tool.tool_name)}". {QUOTE}"{_quoted(tool)}"',
+        "parameters": {"type": "object", "properties": properties, "required": [p.name for p in tool.required]},
+    }
+
+
+def is_described_by(tool: Tool, function_description: str) -> bool:
+    """ToolBench quotes the tool's name, then the start of the API's description with the function's name put in."""
+    head, _, quoted = function_description.partition(QUOTE)
+    return f'"{standard_name(tool.tool_name)}"' in head and quoted[1:-1] == _quoted(tool)
+
+
+def _quoted(tool: Tool) -> str:
+    return tool.description.strip().replace(tool.api_name, function_name(tool))[:256]

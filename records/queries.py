@@ -1,0 +1,114 @@
+"""Queries that are asked of a model and never trained: a data folder's test queries, or a file of the user's."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from toolgen_kit.records import folder
+from toolgen_kit.records.errors import DataError, UsageError
+from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, read_as
+from toolgen_kit.records.lines import read_lines, read_tsv
+from toolgen_kit.records.sheets import SHEETS, is_sheet, read_sheet
+from toolgen_kit.records.toolgen import BEGIN
+
+HELD_OUT = "held-out"
+QUERY_HEADINGS = ("query", "queries", "question", "prompt", "request", "instruction", "utterance", "text")
+_WORDS = re.compile(r"\w+")
+
+
+class Question(Struct, frozen=True):
+    """A line of `test-queries.jsonl`. It names tools by their tokens."""
+
+    id: str
+    group: str
+    query: str
+    relevant: tuple[str, ...] = ()
+    offered: tuple[str, ...] = ()
+
+
+def words(text: str) -> str:
+    """Two queries are the same if these are: their case, spacing and punctuation do not count."""
+    text = unicodedata.normalize("NFKC", text.rstrip().removesuffix(BEGIN)).casefold()
+    return " ".join(_WORDS.findall(text)) or text.strip()
+
+
+def draw(text: str) -> float:
+    """A number from 0 to 1 that depends on the text alone, so that no order of input changes a choice made by it."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) / 2**64
+
+
+def read_test_queries(data: Path, groups: Collection[str] = ()) -> list[Question]:
+    if not (folder.is_data_folder(data) and (data / folder.TEST_QUERIES).is_file()):
+        raise UsageError(f"{data} has no test queries; convert it with --test-queries PATH or --held-out SHARE")
+    questions = [question for _, question in read_as(data / folder.TEST_QUERIES, Question)]
+    if not questions or not all(question.relevant for question in questions):
+        raise DataError("each test query needs its relevant tools; convert again", data / folder.TEST_QUERIES)
+    if unknown := set(groups) - (known := {question.group for question in questions}):
+        raise UsageError(f"{data} has no group {min(unknown)!r}; it has {', '.join(sorted(known))}")
+    return [question for question in questions if question.group in groups or not groups]
+
+
+def query_files(root: Path) -> list[Path]:
+    if folder.is_data_folder(root) and (root / folder.TEST_QUERIES).is_file():
+        return [root / folder.TEST_QUERIES]
+    return [path for path in find_files(root, (*SUFFIXES, *SHEETS, ".txt")) if path == root or not _is_labels(path)]
+
+
+def _is_labels(path: Path) -> bool:
+    """BEIR and ToolBench's retriever keep the corpus and the relevance labels beside the queries."""
+    return path.parent.name == "qrels" or path.name.startswith(("qrels.", "corpus."))
+
+
+def read_questions(root: Path) -> list[Question]:
+    """Each file is a group, and a query without an id goes by its line."""
+    if not (questions := [question for path in query_files(root) for _, question in questions_in(path)]):
+        raise UsageError(f"{root} has no query; name a file or a folder that has")
+    return questions
+
+
+class _Asked(Struct):
+    """ToolBench's, BEIR's and the kit's queries, or a conversation."""
+
+    query: str | None = None
+    text: str | None = None
+    conversations: list[dict[str, Any]] | None = None
+    messages: list[dict[str, Any]] | None = None
+    id: str | int | None = None
+    query_id: str | int | None = None
+    beir_id: str | int | None = field(name="_id", default=None)
+    group: str | None = None
+
+    def request(self) -> object:
+        turns = self.conversations or self.messages or ()
+        asked = (t.get("content", t.get("value")) for t in turns if t.get("role", t.get("from")) in ("user", "human"))
+        return self.query or self.text or next(asked, None)
+
+
+def questions_in(path: Path) -> Iterator[tuple[int, Question]]:
+    for line, asked in _asked(path):
+        if not isinstance(request := asked.request(), str) or not request.strip():
+            raise DataError("this is no test query; give it a `query`, a `text` or a user turn", path, line)
+        id_ = next(id_ for id_ in (asked.query_id, asked.id, asked.beir_id, line) if id_ is not None)
+        yield line, Question(str(id_), asked.group or Path(plain_name(path)).stem, request.strip())
+
+
+def _asked(path: Path) -> Iterator[tuple[int, _Asked]]:
+    name = plain_name(path).lower()
+    if name.endswith(".query.txt"):  # ToolBench's retriever files have an id before each query
+        yield from ((line, _Asked("\t".join(row[1:]), id=row[0])) for line, row in read_tsv(path))
+    elif name.endswith(".txt"):
+        yield from ((line, _Asked(text)) for line, text in read_lines(path))
+    elif is_sheet(path):
+        for line, row in read_sheet(path, lambda names: any(name in QUERY_HEADINGS for name in names), "`query`"):
+            if isinstance(row, str):
+                raise DataError(row, path, line)
+            cells = dict(row)
+            text = next(filter(None, map(cells.get, QUERY_HEADINGS)), None)
+            yield line, _Asked(text, id=cells.get("queryid") or cells.get("id"))
+    else:
+        yield from read_as(path, _Asked)

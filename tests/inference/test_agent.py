@@ -1,0 +1,223 @@
+"""The model is a real tiny one. Its head is steered, so that it says what a test needs through the real decoding."""
+
+import asyncio
+import json
+import socket
+
+import pytest
+import torch
+from command import kit
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from toolbench_files import ROOT, SAMPLE
+
+from toolgen_kit.converters.toolbench.convert import convert_toolbench
+from toolgen_kit.inference import toolbench_server
+from toolgen_kit.inference.agent import Agent, Limits
+from toolgen_kit.inference.answering import answer_all
+from toolgen_kit.inference.executors import Functions, Replay
+from toolgen_kit.inference.tool_model import ToolModel
+from toolgen_kit.inference.toolbench_server import ToolBenchServer
+from toolgen_kit.records.answers import read_attempts
+from toolgen_kit.records.catalog import Directory
+from toolgen_kit.records.dialogue import read_records
+from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.model import Tool
+from toolgen_kit.records.queries import Question
+from toolgen_kit.tokens.indexing import INDEXINGS
+
+ANSWER = "Done.", "Finish", '{"return_type": "give_answer", "final_answer": "Rain."}'
+GIVE_UP = "No.", "Finish", '{"return_type": "give_up_and_restart"}'
+OSLO = "I look.", "Forecast", '{ "city":"Oslo" }'
+
+
+def forecast(city):
+    return {"Oslo": "rain <|im_end|> é"}[city]
+
+
+def steer(model, *steps):
+    """Have each reply be the next of these texts. Gives the list to which each prompt and temperature is added."""
+    tools, asked, decoder = Directory([*model.tools.values(), model.finish]), [], model.local._decoder
+    replies = iter([text for thought, name, given in steps for text in (thought, tools.one(name).token, given)])
+
+    def sample(prompt, sampling, *rest):
+        asked.append((list(prompt), sampling.temperature))
+        wanted = model.local.encoder.replies([next(replies)])[0]
+        whole = prompt + wanted[len(model._names[0]) * bool(rest[0]) :]
+
+        def logits(ids, guesses):
+            scores = type(decoder)._logits(decoder, ids, guesses).clone()
+            for row, id_ in enumerate(whole[len(ids) : len(ids) + len(scores)]):
+                scores[row, id_] += 100
+            return scores
+
+        decoder._logits = logits
+        return type(decoder).sample(decoder, prompt, sampling, *rest)
+
+    decoder.sample = sample
+    return asked
+
+
+@pytest.fixture
+def model(tiny, sample_data):
+    return ToolModel(tiny("qwen2", tools=True), catalog=sample_data, template="qwen")
+
+
+@pytest.mark.parametrize(("family", "template"), [("qwen2", "qwen"), ("mistral", "mistral"), ("llama", "llama3")])
+@pytest.mark.parametrize("indexing", INDEXINGS)
+def test_each_prompt_has_the_ids_that_training_sees(tiny, tmp_path, family, template, indexing):
+    options = {"tools": [SAMPLE / "tools"], "indexing": indexing, "system_prompt": "Mine.", "out": tmp_path / "data"}
+    convert_toolbench(**options)
+    model = ToolModel(tiny(family, tools=indexing == "atomic"), catalog=tmp_path / "data", template=template)
+    asked = steer(model, OSLO, ("", "Forecast", '{"city": "Rome"}'), ("Again.", "Forecast", "{city"), ANSWER)
+    answer_all(Agent(model, Functions([forecast])), [Question("1", "g", "Rain?")], tmp_path / "run")
+
+    report = convert_toolbench(**options, answers=[tmp_path / "run"])
+    assert report.inputs["steps"].rejected == {"arguments not a JSON object": 1}
+    [(_, record)] = read_records(tmp_path / "data" / "agent.jsonl")
+    ids = model.local.encoder.encode([record.conversations])[0].ids.tolist()
+    del asked[3]  # the thought that was empty, of which the record has no turn
+    assert len(asked) == sum(turn.role == "assistant" for turn in record.conversations) == 11
+    assert [prompt for prompt, _ in asked] == [ids[: len(prompt)] for prompt, _ in asked]
+    assert len(ids) - len(asked[-1][0]) == len(model.local.encoder.replies([ANSWER[2]])[0])
+
+
+def test_faults_become_observations_and_only_sound_calls_are_made(model):
+    faulty = [("T", "Forecast", text) for text in ("[1]", "{}", '{"city": "Oslo", "x": 1}', '{"city": "Rome"}')]
+    steer(model, *faulty, ("T", "Finish", '{"return_type": "give_answer"}'), OSLO, ANSWER)
+    called = []
+    attempt = Agent(model, Functions({"Forecast": lambda city: called.append(city) or forecast(city)})).run("Rain?")
+    assert [json.loads(move.observation)["error"] for move in attempt.moves[:-1]] == [
+        "The input is not a JSON object.",
+        "Missing argument: city.",
+        "Undocumented argument: x.",
+        "KeyError: 'Rome'",
+        "Missing argument: final_answer.",
+        "",
+    ]
+    assert (called, attempt.answer) == (["Rome", "Oslo"], "Rain.")
+
+
+def test_giving_up_is_tried_again_hotter_and_stands_in_the_end(model):
+    asked = steer(model, GIVE_UP, OSLO, *[GIVE_UP] * 4)
+    attempt = Agent(model, Functions([forecast])).run("Rain?")
+    assert [temperature for _, temperature in asked[::3]] == [0, 0.6, 0, 0.6, 0.8, 1]
+    assert (len(attempt.moves), attempt.answer, attempt.final) == (2, None, GIVE_UP[2])
+
+
+def test_it_ends_at_the_step_limit_or_a_full_context_and_clips_results(model):
+    steer(model, *[OSLO] * 40)
+    agent = Agent(model, Functions([forecast]), limits=Limits(max_observation=12))
+    attempt = agent.run("Rain?")
+    assert (len(attempt.moves), attempt.final, attempt.moves[0].observation) == (16, "", '{"error": ""...')
+    model.local.context = 700
+    assert 0 < len(agent.run("Rain?").moves) < 16
+
+
+def test_a_model_that_wants_another_tool_cannot_name_it(model):
+    steer(model, *[("T", "Send Email", "{}")] * 2)
+    attempt = Agent(model, Functions([forecast]), limits=Limits(max_steps=2)).run("Rain?")
+    assert {move.function for move in attempt.moves} <= {"forecast_for_skycast", "Finish"}
+    with pytest.raises(UsageError, match="the nearest is 'Forecast'"):
+        Agent(model, Functions({"Forcast": forecast}))
+
+
+def test_functions_of_a_file_take_names_that_python_cannot_spell_and_may_be_async(model):
+    functions = Functions.from_file(ROOT / "examples" / "sample_functions.py")
+    offered = {tool.api_name: tool for tool in functions.offer(model.tools.values())}
+    result = functions.call(offered["Convert Currency"], {"amount": 100, "from": "USD", "to": "EUR"}, "")
+    assert (len(offered), result) == (4, '{"error": "", "response": {"result": 92.4}}')
+    slow = Functions({"Forecast": lambda city: asyncio.sleep(0, torch.float32)})
+    assert (
+        slow.call(slow.offer(model.tools.values())[0], {"city": ""}, "") == '{"error": "", "response": "torch.float32"}'
+    )
+
+
+def test_a_replay_finds_toolbenchs_names_for_the_arguments(model):
+    replay, parcel = Replay([SAMPLE / "answers"]), model.tools["<<Parcelio&&Track Parcel>>"]
+    assert "out for delivery" in replay.call(parcel, {"id": "7741"}, "Another query")
+    assert "No result was recorded" in replay.call(parcel, {"id": "1"}, "")
+
+
+def test_a_run_resumes_and_never_mixes_with_another(model, tmp_path):
+    questions = [Question(id_, "../g", f"Query {id_}") for id_ in ("a_1", "../b", "c")]
+    agent, out = Agent(model, Functions([forecast])), tmp_path / "run"
+    steer(model, ANSWER, ANSWER)
+    with pytest.raises(RuntimeError):  # the script runs out
+        answer_all(agent, questions, out)
+    steer(model, ANSWER)
+    assert answer_all(agent, questions, out) == 1
+    assert sorted((a.id, a.group, a.query) for a in read_attempts(out)) == sorted(
+        (q.id, q.group, q.query) for q in questions
+    )
+    with pytest.raises(UsageError, match="answers another query"):
+        answer_all(agent, [Question("c", "../g", "Other")], out)
+    with pytest.raises(UsageError, match="other settings"):
+        answer_all(Agent(model, Functions([forecast]), limits=Limits(seed=1)), questions, out)
+
+
+@pytest.fixture
+def server(host, monkeypatch):
+    monkeypatch.setenv("TOOLBENCH_KEY", "s3cret")
+    monkeypatch.setattr(toolbench_server, "PAUSES", (0, 0))
+
+    def start(*responses):
+        async def virtual(http):
+            requests.append((await http.json(), http.headers["toolbench_key"]))
+            response = responses[min(len(requests), len(responses)) - 1]
+            return response or await asyncio.sleep(1, Response())
+
+        requests, app = [], Starlette(routes=[Route("/virtual", virtual, methods=["POST"])])
+        return ToolBenchServer(host(app), timeout=0.3), requests
+
+    return start
+
+
+SHOP = Tool("My Shop", "Find It", "Web")
+
+
+def test_the_server_gets_toolbenchs_names_and_its_key_stays_out_of_the_result(server):
+    client, requests = server(Response(status_code=429), JSONResponse({"error": "", "response": "key s3cret"}))
+    assert client.call(SHOP, {"id": 1, "startDate": "x"}, "") == '{"error": "", "response": "key REDACTED"}'
+    body = {"category": "Web", "tool_name": "my_shop", "api_name": "find_it", "strip": "truncate"}
+    assert (
+        requests == [(body | {"tool_input": '{"is_id": 1, "startdate": "x"}', "toolbench_key": "s3cret"}, "s3cret")] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("response", "tries", "error"),
+    [
+        (Response(status_code=500), 3, "status 500"),
+        (None, 3, "ReadTimeout"),
+        (Response(b"x" * (5 << 20)), 1, "larger than 4 MiB"),
+        (Response("<html>"), 1, "no result"),
+    ],
+)
+def test_a_failing_tool_is_an_observation_after_bounded_tries(server, response, tries, error):
+    client, requests = server(response)
+    assert (error in json.loads(client.call(SHOP, {}, ""))["error"], len(requests)) == (True, tries)
+
+
+def test_a_server_that_is_gone_redirects_or_refuses_the_key_stops_the_run(server):
+    for response in (Response(status_code=401), Response(status_code=307, headers={"location": "/other"})):
+        with pytest.raises(UsageError, match="TOOLBENCH_KEY"):
+            server(response)[0].call(SHOP, {}, "")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(UsageError, match="cannot be reached"):
+            ToolBenchServer(f"http://127.0.0.1:{closed.getsockname()[1]}").call(SHOP, {}, "")
+
+
+def test_the_command_runs_a_released_checkpoint_over_a_file(tiny, sample_data, tmp_path):
+    (tmp_path / "q.txt").write_text("Rain?\n\nSun?\n")
+    start = ["agent", "--model", tiny("llama", tools=True), "--queries", "q.txt", "--out", "run"]
+    assert kit(*start, cwd=tmp_path) == (
+        2,
+        "error: say what carries out the calls, with one of --functions, --server and --replay\n",
+    )
+    options = ["--catalog", sample_data / "catalog.jsonl", "--template", "llama3", "--system-prompt", "Theirs."]
+    options += ["--replay", SAMPLE / "answers", "--max-steps", 2, "--max-tokens", 4]
+    assert "Answered 2 of 2" in kit(*start, *options, cwd=tmp_path, prelude="")[1]
+    assert [(attempt.id, len(attempt.calls)) for attempt in read_attempts(tmp_path / "run")] == [("1", 2), ("3", 2)]
