@@ -16,7 +16,7 @@ from toolgen_kit.records import outputs
 from toolgen_kit.records.answers import Attempt, Move, converted_answer, escaped, read_attempts
 from toolgen_kit.records.catalog import read_catalog
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import Progress, find_files, no_progress, plain_name, read_json
+from toolgen_kit.records.files import Progress, find_files, no_progress, read_json, stem
 from toolgen_kit.records.names import called_as
 from toolgen_kit.records.queries import read_test_queries, words
 from toolgen_kit.records.toolgen import FINISH, read_arguments
@@ -41,7 +41,7 @@ def load_run(root: Path, solvable: Path | None = None) -> dict[str, dict[str, At
         raise DataError("it holds no answer", root)
     if solvable is None:
         return groups
-    lists = {Path(plain_name(path)).stem: path for path in find_files(solvable)}
+    lists = {stem(path): path for path in find_files(solvable)}
     if lacking := sorted(groups.keys() - lists.keys()):
         raise UsageError(f"{solvable} has no {lacking[0]}.json; a group goes by the name of its folder")
     return {

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolgen_kit.records import outputs
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import convert, find_files, plain_name, read_as
+from toolgen_kit.records.files import convert, find_files, read_as, stem
 from toolgen_kit.records.openai import ChatMessage
 from toolgen_kit.records.toolgen import BEGIN, FINISH, GIVE_ANSWER, read_arguments
 
@@ -154,17 +154,16 @@ def read_attempts(root: Path) -> Iterator[Attempt]:
     if not (paths := find_files(root)):
         raise UsageError(f"{root} has no answer file; name a folder that `toolgen-kit agent --out` wrote")
     for path in paths:
-        stem = Path(plain_name(path)).stem
         for line, item in read_as(path, dict[str, Any]):
             try:
                 if "answer_generation" in item:
-                    id_, _, method = stem.partition("_")
+                    id_, _, method = stem(path).partition("_")
                     group = unquote(path.absolute().parent.name)
                     outputs.require_known_format(path, (file := convert(item, _File)).format_version)
                     yield replace(_from_file(file), id=unquote(id_), group=group, method=method)
                 else:
                     for id_, entry in convert(item, dict[str, _Converted]).items():
-                        yield replace(_from_converted(entry), id=id_, group=stem)
+                        yield replace(_from_converted(entry), id=id_, group=stem(path))
             except DataError as error:
                 raise DataError(f"this is not an agent's answer: {error.problem}", path, line) from None
 

@@ -66,6 +66,11 @@ def plain_name(path: Path) -> str:
     return path.name[: -len(GZIP)] if path.suffix.lower() == GZIP else path.name
 
 
+def stem(path: Path) -> str:
+    """The name without its endings, as text that can be stored."""
+    return Path(plain_name(path)).stem.encode(errors="replace").decode()
+
+
 @contextmanager
 def open_text(path: Path, newline: str | None = None) -> Iterator[TextIO]:
     """Bytes that are not UTF-8 are let through, so that they spoil one item and not the rest of the file."""

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from toolgen_kit.records import folder
 from toolgen_kit.records.errors import DataError, UsageError
-from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, read_as
+from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, read_as, stem
 from toolgen_kit.records.lines import read_lines, read_tsv
 from toolgen_kit.records.sheets import SHEETS, is_sheet, read_sheet
 from toolgen_kit.records.toolgen import BEGIN
@@ -94,7 +94,7 @@ def questions_in(path: Path) -> Iterator[tuple[int, Question]]:
         if not isinstance(request := asked.request(), str) or not request.strip():
             raise DataError("this is no test query; give it a `query`, a `text` or a user turn", path, line)
         id_ = next(id_ for id_ in (asked.query_id, asked.id, asked.beir_id, line) if id_ is not None)
-        yield line, Question(str(id_), asked.group or Path(plain_name(path)).stem, request.strip())
+        yield line, Question(str(id_), asked.group or stem(path), request.strip())
 
 
 def _asked(path: Path) -> Iterator[tuple[int, _Asked]]:

@@ -33,7 +33,7 @@ _ROWS = 100
 
 
 def registry_findings(path: Path, entries: Mapping[str, dict[str, Any]]) -> Iterator[Finding]:
-    """A workspace's registry lists all four stages, of which a data folder never has more than three."""
+    """A workspace's registry lists every stage, and no data folder has them all."""
     spare = [folder.registry_entry(stage, "data/") for stage in folder.STAGES] * bool(
         folder.stages_in(path.parent / "data")
     )

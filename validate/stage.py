@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from toolgen_kit.records import outputs, packs
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.files import Progress, read_json
+from toolgen_kit.records.files import Progress, read_as, read_json
 from toolgen_kit.records.toolgen import read_tokens, tool_tokens
 from toolgen_kit.tokens import architectures, source
 from toolgen_kit.tokens.estimate import Estimator
@@ -48,7 +49,7 @@ class StageCheck:
         packed = self._packed(None if self._origin.is_pending else model)
         if isinstance(packed, Finding):
             yield packed
-        exact = packed.lost_targets if isinstance(packed, pack.PackReport) else None
+        exact = self._lost(packed, files[0]) if isinstance(packed, pack.PackReport) else None
         tools, total, estimated = self._survey(files, estimator if exact is None else None)
         yield from self._length_findings(exact or estimated, total, is_exact=exact is not None)
         if tools:
@@ -70,6 +71,13 @@ class StageCheck:
             return read_json(out / pack.REPORT, pack.PackReport)
         return at("stale-pack", f"{out} was made from other records, settings or tokens; run `toolgen-kit pack` again")
 
+    def _lost(self, packed: pack.PackReport, first: Path) -> int:
+        """With shares only the first dataset counts, or a large one that is drawn from would hide its losses."""
+        if not self._settings.shares:
+            return packed.lost_targets
+        changes = read_as(Path(self._step.required("tokenized_path"), pack.CHANGED), dict[str, Any])
+        return sum(note["lost_targets"] for _, note in changes if note["source"].startswith(f"{first.name}:"))
+
     def _survey(self, files: Sequence[Path], estimator: Estimator | None) -> tuple[dict[str, str], int, int]:
         """Each tool token with its first place, the number of targets, and how many of them will not fit."""
         settings, total, lost = self._settings, 0, 0
@@ -80,6 +88,8 @@ class StageCheck:
             for line, record in islice(read_records(path), settings.max_samples):
                 turns = record.conversations
                 tools |= {token: f"{path}:{line}" for _, token in tool_tokens(turns) if token not in tools}
+                if done and settings.shares:
+                    continue
                 total += targets(turns)
                 if fits and not fits(turns):
                     lost += targets(turns[fitting_end(turns, fits) :])

@@ -14,7 +14,7 @@ from toolgen_kit.converters.catalogs.tools import Entry
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.converters.ledger import Ledger, Unusable
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import convert, decode, plain_name, read_as
+from toolgen_kit.records.files import convert, decode, read_as, stem
 from toolgen_kit.records.model import Parameter, Query, Tool, ToolKey
 from toolgen_kit.records.sheets import read_sheet
 
@@ -50,19 +50,15 @@ def _tool(item: dict[str, Any]) -> Tool:
 
 def is_beir(file: InputFile) -> bool:
     """Whether the file is part of such a folder."""
-    return _is_qrels(file.path) or (_stem(file.path) in ("corpus", "queries") and (file.path.parent / "qrels").is_dir())
+    return _is_qrels(file.path) or (stem(file.path) in ("corpus", "queries") and (file.path.parent / "qrels").is_dir())
 
 
 def is_queries(file: InputFile) -> bool:
-    return is_beir(file) and _stem(file.path) == "queries"
+    return is_beir(file) and stem(file.path) == "queries"
 
 
 def _is_qrels(path: Path) -> bool:
     return path.parent.name == "qrels"
-
-
-def _stem(path: Path) -> str:
-    return Path(plain_name(path)).stem
 
 
 def read_splits(
@@ -70,9 +66,9 @@ def read_splits(
 ) -> Iterator[Query]:
     """Only `train` is ever trained on. Among test queries it is passed over, unless its own file is named."""
     for file in files:
-        is_test = as_tests or _stem(file.path) != "train"
+        is_test = as_tests or stem(file.path) != "train"
         unit = "test queries" if is_test else "queries"
-        if _is_qrels(file.path) and (file.given or not as_tests or _stem(file.path) != "train"):
+        if _is_qrels(file.path) and (file.given or not as_tests or stem(file.path) != "train"):
             with ledger.rejecting(unit, file.name):
                 yield from _read_split(file, documents, ledger, is_test)
         elif file.given:
@@ -82,7 +78,7 @@ def read_splits(
 def _read_split(
     file: InputFile, documents: Mapping[str, ToolKey | None], ledger: Ledger, is_test: bool
 ) -> Iterator[Query]:
-    paths = [path for path in sorted(file.path.parent.parent.glob("queries.*")) if _stem(path) == "queries"]
+    paths = [path for path in sorted(file.path.parent.parent.glob("queries.*")) if stem(path) == "queries"]
     if not paths:
         raise Unusable("no queries", "there is no queries.jsonl beside the folder qrels")
     texts = defaultdict(set)
@@ -102,4 +98,4 @@ def _read_split(
                 raise Unusable("not relevant", f"its score is {score!r}")
             relevant.setdefault(query_id, (source, []))[1].append(key)
     for id_, (source, keys) in relevant.items():
-        yield Query(source, min(texts[id_]), tuple(keys), id=id_, group=_stem(file.path), is_test=is_test)
+        yield Query(source, min(texts[id_]), tuple(keys), id=id_, group=stem(file.path), is_test=is_test)

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.converters.ledger import Ledger, Unusable
 from toolgen_kit.records.catalog import Directory
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import convert, decode, decode_literal, plain_name
+from toolgen_kit.records.files import convert, decode, decode_literal, stem
 from toolgen_kit.records.model import Query, ToolKey
 from toolgen_kit.records.queries import QUERY_HEADINGS
 from toolgen_kit.records.sheets import heading, is_sheet, read_sheet
@@ -31,7 +30,7 @@ def read_queries(
             with ledger.rejecting(unit, source):
                 text = convert(next((v for name in QUERY_HEADINGS for key, v in row if key == name and v), ""), str)
                 keys = [key for name in _names(row, directory) for key in _tools(name, directory)]
-                yield Query(source, text.strip(), tuple(keys), group=Path(plain_name(file.path)).stem, is_test=as_tests)
+                yield Query(source, text.strip(), tuple(keys), group=stem(file.path), is_test=as_tests)
 
 
 def _rows(file: InputFile, ledger: Ledger, unit: str) -> Iterator[tuple[str, Row]]:

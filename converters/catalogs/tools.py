@@ -13,7 +13,7 @@ from toolgen_kit.converters.catalogs.documents import read_documents
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.converters.ledger import Ledger, Unusable
 from toolgen_kit.records.errors import DataError
-from toolgen_kit.records.files import plain_name
+from toolgen_kit.records.files import stem
 from toolgen_kit.records.model import Tool, ToolKey
 
 Entry = tuple[str, Callable[[], Tool]]
@@ -71,6 +71,9 @@ def _qualified(found: Sequence[Found]) -> Iterator[Found]:
 
 def _owners(paths: Sequence[Path]) -> dict[Path, str]:
     """Each file's name without its ending, or else as much of its path as tells it from the others."""
-    stems = {path: Path(plain_name(path)).stem for path in paths}
+    stems = {path: stem(path) for path in paths}
     root, counts = os.path.commonpath([path.absolute() for path in paths]), Counter(stems.values())
-    return {p: stem if counts[stem] == 1 else p.absolute().relative_to(root).as_posix() for p, stem in stems.items()}
+    return {
+        p: name if counts[name] == 1 else ascii(p.absolute().relative_to(root).as_posix())[1:-1]
+        for p, name in stems.items()
+    }

@@ -1,14 +1,13 @@
 """Read ToolBench's query files, such as `instruction/G1_query.json`."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
 
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.converters.ledger import Ledger
-from toolgen_kit.records.files import decode, plain_name
+from toolgen_kit.records.files import decode, stem
 from toolgen_kit.records.model import Parameter, Query, Tool, ToolKey
 
 
@@ -48,5 +47,5 @@ def read_queries(files: Sequence[InputFile], ledger: Ledger, as_tests: bool) -> 
             query = decode(text, _Query)
             tools = [api.tool() for api in query.api_list]
             yield from tools
-            offered, group = tuple(tool.key for tool in tools), Path(plain_name(file.path)).stem
+            offered, group = tuple(tool.key for tool in tools), stem(file.path)
             yield Query(source, query.query.strip(), query.relevant, offered, str(query.query_id), group, as_tests)

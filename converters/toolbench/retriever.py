@@ -89,4 +89,11 @@ def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger, as_tests:
             relevant[query_id].append(documents[doc_id])
     group = split.removeprefix("test_") if "_" in split else f"{folder.absolute().name}_{split}"
     for query_id, (source, text) in texts.items():
-        yield Query(source, text, tuple(relevant[query_id]), id=query_id, group=group, is_test=as_tests)
+        yield Query(
+            source,
+            text,
+            tuple(relevant[query_id]),
+            id=query_id,
+            group=group.encode(errors="replace").decode(),
+            is_test=as_tests,
+        )

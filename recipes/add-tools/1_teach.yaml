@@ -12,7 +12,7 @@ do_train: true
 finetuning_type: full
 
 dataset_dir: new
-dataset: toolgen_retrieval,toolgen_memorization,../data/retrieval.jsonl  # new queries, all descriptions, old queries
+dataset: toolgen_retrieval,toolgen_memorization,../data/retrieval.jsonl  # new queries, descriptions, old queries
 interleave_probs: 0.15,0.03,0.82
 mix_strategy: interleave_under
 tokenized_path: new/packs/add-tools/teach

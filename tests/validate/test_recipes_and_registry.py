@@ -138,7 +138,7 @@ def test_a_model_that_cannot_be_had_is_said_to_be_unchecked(hub):
 
 def test_without_a_pack_only_an_export_with_mask_history_is_sound():
     plain = ["tokenized_path=null"]
-    assert marked("r/4_agent.yaml", overrides=plain) == [("4_agent.yaml", "missing-file", "dataset")]
+    assert marked("r/4_agent.yaml", overrides=plain) == [("4_agent.yaml", "missing-file", "dataset")] * 2
     export_llamafactory(Path("data"), Path("data"))
     assert found("r/4_agent.yaml", overrides=plain) == []
     assert [f.rule for f in found("r/4_agent.yaml", overrides=[*plain, "mask_history=false"])] == ["mask"]
@@ -181,4 +181,4 @@ def test_a_registry_entry_is_held_against_its_file(change, rule, message):
 
 def test_a_workspaces_registry_without_its_data_is_a_fault():
     shutil.rmtree("data")
-    assert marked("dataset_info.json")[0] == ("dataset_info.json", "missing-file", '"toolgen_memorization"')
+    assert marked("dataset_info.json")[0] == ("dataset_info.json", "missing-file", '"toolgen_chat"')
