@@ -4,7 +4,7 @@
 #        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: 8 GPUs of 80 GB, as in the paper, and `pip install deepspeed`.
 # The numbers are those of ToolGen's training scripts, with the paper's cosine schedule. Its optimizer step has
-# 1,024 records; here that is 128 packed rows. On fewer GPUs, raise the accumulation to match.
+# 1,024 records; here that is 112 packed rows. On fewer GPUs, raise the accumulation to match.
 
 model_name_or_path: saves/llama3-8b-full/tokens
 template: llama3
@@ -21,7 +21,7 @@ neat_packing: true
 mask_history: true  # for an export read without a pack; a pack brings its own labels
 
 per_device_train_batch_size: 1
-gradient_accumulation_steps: 16
+gradient_accumulation_steps: 14
 learning_rate: 2.0e-5
 num_train_epochs: 8
 deepspeed: recipes/llama3-8b-full/zero2.json

@@ -3,7 +3,7 @@
 # Run:   toolgen-kit train recipes/qwen2.5-3b-lora/1_memorization.yaml
 #        Or, slower: `toolgen-kit pack` and then `llamafactory-cli train`, with this file.
 # Hardware: one GPU with bf16; 48 GB by estimate, not measured.
-# The epochs and the length are the paper's. An optimizer step is 20 rows, about 128 records on ToolBench:
+# The epochs and the length are the paper's. An optimizer step is 16 rows, about 128 records on ToolBench:
 # the share of one of the paper's 8 GPUs. The learning rate is a usual one for LoRA, and is not tuned.
 
 model_name_or_path: saves/qwen2.5-3b-lora/tokens
@@ -25,7 +25,7 @@ neat_packing: true
 mask_history: true  # for an export read without a pack; a pack brings its own labels
 
 per_device_train_batch_size: 4
-gradient_accumulation_steps: 5
+gradient_accumulation_steps: 4
 learning_rate: 1.0e-4
 num_train_epochs: 8
 lr_scheduler_type: cosine
