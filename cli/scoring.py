@@ -118,7 +118,7 @@ def agent(
 
 def _rows(table: dict[str, Any]) -> list[str]:
     """`all` is left out where it only repeats a row."""
-    return [row for row in table if row != "all" or list(table.values()).count(table[row]) == 1 or len(table) == 1]
+    return [row for row in table if row != "all" or list(table.values()).count(table[row]) == 1]
 
 
 def _nested(table: dict[str, dict[str, float]]) -> dict[str, Any]:

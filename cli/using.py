@@ -128,13 +128,14 @@ def read_subset(path: Path | None, model: "ToolModel") -> set[str] | None:
 
 
 def _questions(query: str | None, queries: Path | None) -> "list[Question]":
+    from toolgen_kit.records.files import storable
     from toolgen_kit.records.queries import Question, read_questions
 
     if queries and query is None:
         return read_questions(queries)
     if queries or not (query and query.strip()):
         raise UsageError("give one query, or a file of them with --queries")
-    return [Question("1", "queries", query.encode(errors="replace").decode())]
+    return [Question("1", "queries", storable(query))]
 
 
 def _executor(functions: Path | None, server: str | None, replay: list[Path] | None, timeout: float) -> "Executor":

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from toolgen_kit.records import folder
 from toolgen_kit.records.errors import UsageError
-from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, without_nulls, write_lines
+from toolgen_kit.records.files import SUFFIXES, find_files, plain_name, storable, without_nulls, write_lines
 
 _OUTPUTS = {folder.CATALOG, folder.HELD_OUT, folder.REGISTRY, folder.REJECTED, folder.REPORT, folder.TEST_QUERIES}
 _OUTPUTS |= {name(stage) for stage in folder.STAGES for name in (folder.records_file, folder.unfolded_file)}
@@ -35,7 +35,7 @@ def input_files(roots: Sequence[Path], suffixes: Sequence[str], out: Path) -> li
             identity, size = _identity(path)
             if given or identity not in files:
                 name = path.name if given else "/".join((root_name, *path.parts[len(root.parts) :]))
-                files[identity] = InputFile(path, name.encode(errors="replace").decode(), given, size)
+                files[identity] = InputFile(path, storable(name), given, size)
     return list(files.values())
 
 

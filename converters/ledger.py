@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.records.errors import DataError, MalformedCall
-from toolgen_kit.records.files import Progress, json_line, no_progress, read_items
+from toolgen_kit.records.files import Progress, json_line, no_progress, read_items, storable
 from toolgen_kit.records.model import Record
 from toolgen_kit.records.parallel import batches, ordered_map
 from toolgen_kit.records.report import Tally
@@ -45,7 +45,7 @@ class Ledger:
 
     def reject(self, unit: str, source: str, reason: str, detail: str = "") -> None:
         self._reasons[unit][reason] += 1
-        source, detail = (text.encode(errors="replace").decode() for text in (source, detail[:500]))
+        source, detail = (storable(text) for text in (source, detail[:500]))
         self._rejected.write(json_line({"unit": unit, "source": source, "reason": reason, "detail": detail}))
         self.examples.setdefault((unit, reason), ": ".join(filter(None, (source, reason, detail))))
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from toolgen_kit.records.answers import read_attempts
 from toolgen_kit.records.catalog import Directory, full_name
 from toolgen_kit.records.errors import UsageError
+from toolgen_kit.records.files import storable
 from toolgen_kit.records.model import Tool
 from toolgen_kit.records.names import called_as, safe_name
 from toolgen_kit.records.toolgen import observation, read_arguments
@@ -62,13 +63,9 @@ class Functions:
             if inspect.iscoroutine(result := function(**renamed)):
                 with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has a loop running already
                     result = thread.submit(asyncio.run, result).result()
-            return _storable(observation(result))
+            return storable(observation(result))
         except Exception as error:
-            return _storable(observation(error=f"{type(error).__name__}: {error}"))
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+            return storable(observation(error=f"{type(error).__name__}: {error}"))
 
 
 class Replay:

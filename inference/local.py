@@ -67,10 +67,8 @@ class LocalModel:
     def choose(self, prompt: list[int], replies: Collection[tuple[int, ...]], sampling: Sampling) -> tuple[int, ...]:
         """The model's reply, when it can give only these. None may be the start of another."""
         self._room(prompt, longest := max(map(len, replies)))
-        ids, said = (
-            self._decoder.sample(prompt, replace(sampling, max_tokens=longest), list(map(list, replies)), ()),
-            tuple[int, ...](),
-        )
+        ids = self._decoder.sample(prompt, replace(sampling, max_tokens=longest), list(map(list, replies)), ())
+        said: tuple[int, ...] = ()
         while said not in replies:
             said += (next(ids),)
         return said

@@ -1,7 +1,6 @@
-"""What is asked of a retriever, and BM25 as the baseline one."""
+"""What a retriever gives, and BM25 as the baseline one."""
 
 from collections.abc import Collection, Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -16,13 +15,6 @@ class Hit(Struct, frozen=True):
     token: str
     score: float
     tool: Tool | None
-
-
-class Retriever(Protocol):
-    def retrieve(
-        self, queries: Sequence[str], k: int = 5, *, only: Collection[str] | None = None, progress: Progress = ...
-    ) -> list[list[Hit]]:
-        """The best `k` tools for each query, the best first. `only` limits them to these tokens."""
 
 
 def require_queries(queries: Sequence[str], k: int) -> None:

@@ -44,8 +44,7 @@ class ToolModel:
         self._is_atomic = self.finish is toolgen.FINISH
 
         encoder = self.local.encoder
-        known = [tool for tool in (*listed, self.finish) if not self._is_atomic or encoder.token_id(tool.token)]
-        self.tools = {tool.token: tool for tool in known if tool is not self.finish}
+        self.tools = {tool.token: tool for tool in listed if not self._is_atomic or encoder.token_id(tool.token)}
         self.missing = {tool.token for tool in listed} - self.tools.keys()
         """The catalog's tokens that the model lacks, and so can never name."""
         if not self.tools:

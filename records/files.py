@@ -68,7 +68,12 @@ def plain_name(path: Path) -> str:
 
 def stem(path: Path) -> str:
     """The name without its endings, as text that can be stored."""
-    return Path(plain_name(path)).stem.encode(errors="replace").decode()
+    return storable(Path(plain_name(path)).stem)
+
+
+def storable(text: str) -> str:
+    """With a question mark for what UTF-8 cannot hold, as a file's name or an argument may have it."""
+    return text.encode(errors="replace").decode()
 
 
 @contextmanager

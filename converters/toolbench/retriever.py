@@ -8,7 +8,7 @@ from pathlib import Path
 from toolgen_kit.converters.inputs import InputFile
 from toolgen_kit.converters.ledger import Ledger, Unusable
 from toolgen_kit.converters.toolbench.queries import MentionedApi
-from toolgen_kit.records.files import GZIP, decode, plain_name
+from toolgen_kit.records.files import GZIP, decode, plain_name, storable
 from toolgen_kit.records.lines import read_tsv
 from toolgen_kit.records.model import Query, Tool, ToolKey
 
@@ -94,6 +94,6 @@ def _read_split(folder: Path, split: str, prefix: str, ledger: Ledger, as_tests:
             text,
             tuple(relevant[query_id]),
             id=query_id,
-            group=group.encode(errors="replace").decode(),
+            group=storable(group),
             is_test=as_tests,
         )
