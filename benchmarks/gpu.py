@@ -23,7 +23,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import toolgen_kit as kit
 from toolgen_kit.benchmarks.gpu_steps import Runner, Steps, peak_operations
 from toolgen_kit.benchmarks.samples import LENGTHS, PAPER_ROWS, write_sample
-from toolgen_kit.benchmarks.stand_ins import STAND_INS, train_tokenizer, write_stand_in
+from toolgen_kit.benchmarks.stand_ins import one_gpu_pipelines, train_tokenizer, write_stand_in
 from toolgen_kit.benchmarks.timing import row
 from toolgen_kit.models.encoded import IGNORE
 from toolgen_kit.models.estimate import Estimator
@@ -126,15 +126,6 @@ def memory(pipeline: str, words: Tokenizer, patched: Runner, stock: Runner) -> N
         estimate = gpu_memory(config, weights, settings, length, length // 2, runner is stock, gpus=1) / 2**30
         cells += [f"{steps.gigabytes:.1f}" if steps.times else "out of memory", f"{estimate:.1f}"]
     return row(pipeline, *cells)
-
-
-def one_gpu_pipelines() -> list[str]:
-    pipelines = {path.parent.name: load_pipeline(path.parent) for path in sorted(ROOT.glob("recipes/*/1_*.yaml"))}
-    return [
-        name
-        for name, steps in pipelines.items()
-        if steps[0].recipe["model_name_or_path"] in STAND_INS and not any("deepspeed" in step.recipe for step in steps)
-    ]
 
 
 def convert_samples(options: argparse.Namespace) -> tuple[Path, Path]:

@@ -8,6 +8,8 @@ from typing import Any
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from toolgen_kit.training.pipeline import load_pipeline
+
 
 @dataclass(frozen=True)
 class Family:
@@ -55,6 +57,16 @@ STAND_INS = {
         _config("mistral", 32_001, 4096, 14_336, 32, 32, 8, 128, sliding_window=None),
     ),
 }
+
+
+def one_gpu_pipelines() -> list[str]:
+    recipes = sorted(Path(__file__).parents[1].glob("recipes/*/1_*.yaml"))
+    pipelines = {path.parent.name: load_pipeline(path.parent) for path in recipes}
+    return [
+        name
+        for name, steps in pipelines.items()
+        if steps[0].recipe["model_name_or_path"] in STAND_INS and not any("deepspeed" in step.recipe for step in steps)
+    ]
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Tokenizer:
