@@ -12,9 +12,13 @@ _SMALLEST_SIDE = 48
 
 
 def use_onednn(model: Any) -> None:
-    """Compute large float32 products with oneDNN. torch would use MKL, which runs at half the speed on AMD's CPUs."""
-    for layer in _linear_layers(model):
-        layer.forward = partial(_forward, layer)
+    """Compute large float32 products with oneDNN. torch would use MKL, which ignores AVX-512 on AMD's CPUs.
+
+    Without AVX-512 the two are equally fast, and only MKL's products can be fused by `torch.compile`.
+    """
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        for layer in _linear_layers(model):
+            layer.forward = partial(_forward, layer)
 
 
 def prepack_linear_layers(model: Any) -> None:
@@ -46,7 +50,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
         context.save_for_backward(inputs if context.needs_input_grad[1] else None, weight)
-        return _linear(inputs, weight, bias)
+        return _opaque_linear(inputs, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -54,11 +58,22 @@ class _Linear(torch.autograd.Function):
         for_inputs, for_weight, for_bias = context.needs_input_grad
         rows = gradient.reshape(-1, len(weight))
         return (
-            _linear(gradient, weight.T) if for_inputs else None,
-            _linear(rows.T, inputs.reshape(len(rows), -1).T) if for_weight else None,
+            _opaque_linear(gradient, weight.T) if for_inputs else None,
+            _opaque_linear(rows.T, inputs.reshape(len(rows), -1).T) if for_weight else None,
             rows.sum(0) if for_bias else None,
         )
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+# torch.compile takes oneDNN's operator only with a constant weight, so it gets one that it does not look into.
+@torch.library.custom_op("toolgen_kit::linear", mutates_args=())
+def _opaque_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _linear(inputs, weight, bias)  # type: ignore[no-any-return]
+
+
+@_opaque_linear.register_fake
+def _output_shape(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return inputs.new_empty(*inputs.shape[:-1], len(weight))

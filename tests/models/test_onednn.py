@@ -1,4 +1,5 @@
 import copy
+import shutil
 
 import pytest
 import torch
@@ -19,6 +20,11 @@ def test_prepacked_layers_compute_the_same(dtype, shape):
         torch.testing.assert_close(layers(inputs), expected, atol=0.01, rtol=0.02)
 
 
+@pytest.fixture(autouse=True)
+def as_with_avx512(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+
+
 @pytest.mark.parametrize("shape", [(2, 50, 64), (100, 64), (3, 64)])
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_onednn_gives_the_same_outputs_and_gradients(shape, is_frozen):
@@ -33,3 +39,19 @@ def test_onednn_gives_the_same_outputs_and_gradients(shape, is_frozen):
         results.append([output, *torch.autograd.grad(output.square().mean(), [inputs, *trained])])
     torch.testing.assert_close(*results)
     assert (output.grad_fn.name() == "_LinearBackward") == (shape[0] != 3 and torch.backends.mkl.is_available())
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_onednn_layers_can_be_compiled(monkeypatch):
+    """An addition after the product is what the compiler tries to fuse into it."""
+    monkeypatch.setattr(torch._dynamo.config, "suppress_errors", False)
+    use_onednn(layer := torch.nn.Linear(64, 64, bias=False))
+    inputs, results = torch.randn(100, 64, requires_grad=True), []
+
+    def residual(states):
+        return layer(states) + states
+
+    for function in (residual, torch.compile(residual, dynamic=True)):
+        output = function(inputs)
+        results.append([output, *torch.autograd.grad(output.sum(), [inputs, layer.weight])])
+    torch.testing.assert_close(*results)

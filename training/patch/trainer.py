@@ -19,6 +19,8 @@ from toolgen_kit.training.patch.tree import build_tree, tree_loss
 from toolgen_kit.training.recipe import Recipe
 
 _STEPS_WORTH_COMPILING = 100
+_CPU_WORK_WORTH_COMPILING = 1e13
+"""Tokens times parameters: about ten minutes on two cores, of which compiling saves two and takes a half."""
 
 
 def install(recipe: Recipe) -> None:
@@ -77,8 +79,12 @@ class TreeTrainer(CustomSeq2SeqTrainer):  # type: ignore[misc]
             return self.compute_loss(self.model.train(), self._prepare_inputs({"examples": examples}), False, 1)
 
     def _is_worth_compiling(self) -> bool:
-        steps = self.args.max_steps
+        if getattr(self.model, "is_quantized", False):
+            return False
+        rows, steps = self.get_total_train_batch_size(self.args), self.args.max_steps
         if steps < 1:
-            steps = self.args.num_train_epochs * len(self.train_dataset) / self.get_total_train_batch_size(self.args)
-        is_quantized = getattr(self.model, "is_quantized", False)
-        return bool(self.args.device.type == "cuda" and not is_quantized and steps >= _STEPS_WORTH_COMPILING)
+            steps = self.args.num_train_epochs * len(self.train_dataset) / rows
+        if self.args.device.type == "cpu":
+            tokens = steps * rows * len(self.train_dataset[0]["input_ids"])
+            return bool(tokens * self.model.num_parameters(exclude_embeddings=True) >= _CPU_WORK_WORTH_COMPILING)
+        return bool(self.args.device.type == "cuda" and steps >= _STEPS_WORTH_COMPILING)

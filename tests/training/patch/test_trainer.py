@@ -115,6 +115,18 @@ def test_an_unsupported_setting_turns_the_patch_off_and_says_so(recipe, capsys):
     assert "patch is off, because the recipe sets `label_smoothing_factor`" in capsys.readouterr().err
 
 
+def test_on_a_cpu_only_a_long_stage_is_compiled(recipe, monkeypatch):
+    compiled = []
+    monkeypatch.setattr(trainer, "compile_layers", compiled.append)
+    pack(recipe := recipe | {"max_steps": 1})
+    trainer.install(recipe)
+    trained(recipe)
+    assert not compiled
+    monkeypatch.setattr(trainer, "_CPU_WORK_WORTH_COMPILING", 1e6)
+    trained(recipe)
+    assert len(compiled) == 1
+
+
 def test_the_settings_that_turn_the_patch_off_exist():
     groups = (hparams.ModelArguments, hparams.DataArguments, hparams.FinetuningArguments, hparams.TrainingArguments)
     assert {*limits._SETTINGS, *limits._OWN_BATCHES} <= {field.name for group in groups for field in fields(group)}
