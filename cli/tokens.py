@@ -21,6 +21,9 @@ def init(
         Path | None, Option(metavar="DATA", help="Compute the head's rows from this data folder's descriptions.")
     ] = None,
     template: Template = None,
+    chat_template: Annotated[
+        Path | None, Option(help="A Jinja file to replace the model's chat template.", exists=True, dir_okay=False)
+    ] = None,
     embedder: Annotated[str | None, Option(help="The embedder for computed rows and for later merges.")] = None,
 ) -> None:
     """Copy a model with tool tokens added."""
@@ -39,6 +42,7 @@ def init(
         random_rows=random_rows,
         compute_from=compute_from,
         template=template,
+        chat_template=chat_template,
         embedder=embedder,
         progress=display.progress,
     )

@@ -13,5 +13,5 @@ toolgen-kit convert functioncall examples/functioncall-sample --held-out 0.15 --
 small=model_name_or_path=HuggingFaceTB/SmolLM2-135M-Instruct
 toolgen-kit validate data dataset_info.json recipes/{llama3-8b-full,qwen*-lora,llama3.2-3b-lora,gemma3-1b-lora,smollm2-135m-cpu,pythia-70m-cpu-retriever} \
   $small --test-queries examples/sample/held_out.json --strict "$@"
-toolgen-kit validate calls recipes/{dolphin-*,*-functioncall} $small dataset_dir=calls \
+toolgen-kit validate calls recipes/{dolphin-*,*-functioncall,*-hermes} $small dataset_dir=calls \
   --test-queries calls/held-out.jsonl --strict "$@"

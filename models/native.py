@@ -151,6 +151,6 @@ class NativeEncoder:
                     return call_format
         raise UsageError(
             f"the model's chat template does not write tools in the {tool_format} format; "
-            "name the format that it has, or remove `tool_format` to train <functioncall> tags",
+            "name the format that it has, give the token step a `chat_template`, or remove `tool_format`",
             key="tool_format",
         )

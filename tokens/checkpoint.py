@@ -16,7 +16,7 @@ from toolgen_kit.records.packs import discard_packs
 from toolgen_kit.records.toolgen import read_tokens
 from toolgen_kit.storage import outputs
 from toolgen_kit.storage.errors import UsageError
-from toolgen_kit.storage.files import Progress, StrPath, no_progress
+from toolgen_kit.storage.files import Progress, StrPath, no_progress, open_text
 from toolgen_kit.tokens.rewrite import Rewrite, TokenCounts, rewrite_checkpoint
 
 
@@ -30,6 +30,7 @@ def init_tokens(
     random_rows: bool = False,
     compute_from: StrPath | None = None,
     template: str | None = None,
+    chat_template: StrPath | None = None,
     embedder: str | None = None,
     progress: Progress = no_progress,
 ) -> TokenCounts | None:
@@ -49,6 +50,7 @@ def init_tokens(
             its tools' descriptions. This loads the model, and unties it.
         template: The LLaMA-Factory template that training will use. Its stop words are added if the model lacks
             them, and computed rows are made for its prompt.
+        chat_template: A Jinja file that replaces the model's chat template, such as one that writes tools.
         embedder: The embedding model with which each later merge builds an index. It also contributes to
             computed rows, for which there is a default.
         progress: Called with a label, the work done and the total.
@@ -75,6 +77,11 @@ def init_tokens(
         options += list(map(tool_summary, read_catalog(Path(compute_from)))), template
     if embedder:
         options += (embedder,)
+    jinja = None
+    if chat_template:
+        with open_text(Path(chat_template)) as file:
+            jinja = file.read()
+        options += (jinja,)
     as_released = outputs.fingerprint(loading.identity(folder), tokens, *options)  # 0.3.0 added no stop words
     made_from = outputs.fingerprint(as_released, template) if template else as_released
     if outputs.is_current(out, "tokens", made_from):
@@ -99,6 +106,7 @@ def init_tokens(
             untie=untie,
             float32=float32,
             random_rows=random_rows,
+            chat_template=jinja,
         )
         counts = rewrite_checkpoint(folder, staged, rewrite)
         write_metadata(staged, metadata, read_stored_catalog(folder))

@@ -25,6 +25,7 @@ TOKEN_KEYS = frozenset(
         "float32",
         "random_rows",
         "computed_rows",
+        "chat_template",
         "embedder",
         "replay",
     }

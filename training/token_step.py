@@ -41,6 +41,7 @@ def _init_tokens(step: PipelineStep, log: Log, progress: Progress) -> bool:
         random_rows=bool(settings.get("random_rows")),
         compute_from=step.data if computes else None,
         template=settings.get("template"),
+        chat_template=settings.get("chat_template"),
         embedder=settings.get("embedder"),
         progress=progress,
     )

@@ -7,6 +7,8 @@ from toolgen_kit.storage.errors import UsageError
 from toolgen_kit.storage.files import StrPath, find_files
 from toolgen_kit.storage.outputs import write_file
 
+_SUFFIXES = ".csv", ".jinja", ".json", ".jsonl", ".md", ".py", ".sh", ".txt", ".yaml", ".yml"
+
 
 def new_workspace(folder: StrPath) -> int:
     """Copy the kit's recipes, `dataset_info.json` and sample data into a folder.
@@ -22,9 +24,7 @@ def new_workspace(folder: StrPath) -> int:
     """
     kit = Path(str(files("toolgen_kit")))
     sources = [
-        path
-        for part in ("recipes", "dataset_info.json", "examples")
-        for path in find_files(kit / part, (".csv", ".yaml", ".json", ".jsonl", ".md", ".py", ".sh", ".txt", ".yml"))
+        path for part in ("recipes", "dataset_info.json", "examples") for path in find_files(kit / part, _SUFFIXES)
     ]
     targets = {path: Path(folder, path.relative_to(kit)) for path in sources}
     for path, target in targets.items():

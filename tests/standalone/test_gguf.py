@@ -18,7 +18,7 @@ from final_models import as_trained, merged, random_requests, save_model, traine
 from llamafactory.train.tuner import export_model
 from openai import OpenAI
 from small_catalog import files
-from toolbench_files import SAMPLE
+from toolbench_files import ROOT, SAMPLE
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
@@ -27,6 +27,8 @@ from toolgen_kit.converters.toolbench.convert import convert_toolbench
 from toolgen_kit.inference.tool_model import ToolModel
 from toolgen_kit.models.encoder import Encoder
 from toolgen_kit.records.dialogue import read_records
+from toolgen_kit.records.model import Call, Conversation, Function, Message
+from toolgen_kit.records.openai import write_chat
 from toolgen_kit.standalone.gguf_export import export_gguf
 from toolgen_kit.storage.errors import DataError, UsageError
 
@@ -35,6 +37,7 @@ needs_llama_cpp = pytest.mark.skipif(
     not (SOURCE and shutil.which("llama-server")),
     reason="put llama-server on the PATH and set LLAMA_CPP_DIR; see docs/development.md",
 )
+HERMES = ROOT / "recipes/smollm2-135m-cpu-hermes/hermes.jinja"
 WEATHER = {
     "name": "get_weather",
     "description": "Get the weather.",
@@ -148,24 +151,32 @@ def overfit(folder, examples):
     head = torch.nn.Parameter(model.lm_head.weight[used].detach())
     optimizer = torch.optim.Adam([head, *model.model.layers.parameters()], lr=0.01)
     model.model.embed_tokens.requires_grad_(False)
-    for _ in range(60):
+    for _ in range(500):
+        losses = []
         for prompt, reply in examples:
             states = model.model(torch.tensor([prompt + reply])).last_hidden_state[0, len(prompt) - 1 : -1]
-            logits = torch.nn.functional.pad(states @ head.T, (0, 1))
-            torch.nn.functional.cross_entropy(logits, torch.searchsorted(used, torch.tensor(reply))).backward()
+            logits, labels = (
+                torch.nn.functional.pad(states @ head.T, (0, 1)),
+                torch.searchsorted(used, torch.tensor(reply)),
+            )
+            losses.append(torch.nn.functional.cross_entropy(logits, labels, reduction="none"))
+        if torch.cat(losses).max() < 0.1:
+            break
+        torch.cat(losses).mean().backward()
         optimizer.step()
         optimizer.zero_grad()
     model.lm_head.weight.data.zero_()[used] = head.data
     model.save_pretrained(folder)
 
 
-@pytest.fixture(scope="module")
-def native(tmp_path_factory):
-    """The export of a model with Qwen3's chat template, which has learned a call for each of two cities."""
+@pytest.fixture(scope="module", params=["qwen3", "smollm2"])
+def native(request, tmp_path_factory):
+    """The export of a model that has learned a call for each of two cities, in Qwen3's or the kit's Hermes template."""
     root = tmp_path_factory.mktemp("native")
     base = save_model(root / "base", "HuggingFaceTB/SmolLM2-135M-Instruct", "llama", initializer_range=0.1)
-    shutil.copy(Path(SOURCE, "models/templates/Qwen-Qwen3-0.6B.jinja"), base / "chat_template.jinja")
-    trained = as_trained(base, root / "trained", "qwen3", tool_format="qwen")
+    jinja = HERMES if request.param == "smollm2" else Path(SOURCE, "models/templates/Qwen-Qwen3-0.6B.jinja")
+    shutil.copy(jinja, base / "chat_template.jinja")
+    trained = as_trained(base, root / "trained", request.param, tool_format="qwen")
     tokenizer, examples = AutoTokenizer.from_pretrained(trained), []
     for city in ("Oslo", "Lisbon"):
         messages, tools = [{"role": "user", "content": f"Rain in {city}?"}], [{"type": "function", "function": WEATHER}]
@@ -195,6 +206,20 @@ def test_a_native_model_returns_tool_calls_to_the_openai_client(native):
 
 
 @needs_llama_cpp
+@pytest.mark.parametrize("native", ["smollm2"], indirect=True)
+def test_llama_server_renders_the_hermes_template_as_it_was_trained(native):
+    encoder = Encoder(AutoTokenizer.from_pretrained(native[0].with_name("merged")), "smollm2", tool_format="qwen")
+    calls = Call("get_weather", {"city": "Tromsø"}), Call("get_weather", {"city": 'a "b" <c>'})
+    messages = [Message("user", "Rain?"), Message("assistant", "I will look.", calls)]
+    messages += [Message("tool", "1"), Message("tool", "2"), Message("assistant", "No."), Message("user", "Sure?")]
+    with llama_server(native[0]) as client:
+        for system, end in [("", 1), ("Be brief.", 4), ("", 6)]:
+            conversation = Conversation(system, (Function(**WEATHER),), tuple(messages[:end]))
+            assert prompt_ids(client, write_chat(conversation)) == encoder.native.prompt(conversation)
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize("native", ["qwen3"], indirect=True)
 @pytest.mark.parametrize("template", ["smollm2", "qwen3"])
 def test_llama_server_renders_functions_calls_and_results_as_they_were_trained(native, tmp_path, template):
     """The server has the native model's weights, with the chat template of a `<functioncall>` model."""

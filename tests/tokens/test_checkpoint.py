@@ -210,3 +210,12 @@ def test_an_output_made_without_the_template_is_current_unless_it_lacks_a_stop_w
     assert init_tokens(tiny("qwen2"), TOKENS, tmp_path, template="qwen") is None
     assert init_tokens(tiny("qwen2"), TOKENS, tmp_path, template="llama3").added == len(TOKENS) + 2
     assert init_tokens(tiny("qwen2"), TOKENS, tmp_path, template="llama3") is None
+
+
+def test_a_chat_template_replaces_the_models_and_a_change_to_it_is_noticed(tiny, tmp_path):
+    jinja, out = tmp_path / "mine.jinja", tmp_path / "out"
+    for text in ("Å {{ messages[0].content }}", "B {{ messages[0].content }}"):
+        jinja.write_text(text, "utf-8")
+        assert init_tokens(tiny("qwen2"), [], out, chat_template=jinja)
+        assert AutoTokenizer.from_pretrained(out).chat_template == text
+    assert init_tokens(tiny("qwen2"), [], out, chat_template=jinja) is None
