@@ -47,7 +47,7 @@ def convert(files: Path) -> None:
                 stream.write(",\n" if number else "[")
                 stream.write(json.dumps(raw_row(rows[number % len(rows)], f" ({number})")))
             stream.write("]")
-        kit: list[str | Path] = ["convert", "functioncall", "glaive.json", "--out=data"]
+        kit: list[str | Path] = ["convert", "functioncall", "glaive.json", "--augment=none", "--out=data"]
         compare(f"convert, {size:,} rows", kit, ["glaive", "glaive.json", "plain.jsonl"])
 
 

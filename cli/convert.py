@@ -98,14 +98,15 @@ def functioncall(
         list[str] | None,
         Option(
             metavar="KIND[=SHARE]",
-            help="Make up records that teach judgement: all, no-function, parallel, missing-argument, distractors or "
-            "renamed. Can be repeated.",
+            help="Make up records that teach judgement: no-function, distractors, parallel (these three by default), "
+            "missing-argument, renamed, all or none. Can be repeated.",
         ),
     ] = None,
     seed: Annotated[int, Option(help="Decides the held-out and the made-up records.")] = 0,
     redact_keys: Redact = True,
 ) -> None:
     """Convert conversations in any common layout, and ToolBench's trajectories, to <functioncall> records."""
+    from toolgen_kit.converters.functioncall.augment.shares import DEFAULT_KINDS
     from toolgen_kit.converters.functioncall.convert import convert_functioncall
 
     report = convert_functioncall(
@@ -113,7 +114,7 @@ def functioncall(
         out=out,
         tools=tools or (),
         held_out=held_out,
-        augment=augment or (),
+        augment=augment or DEFAULT_KINDS,
         seed=seed,
         redact_keys=redact_keys,
         progress=display.progress,

@@ -13,7 +13,7 @@ from toolgen_kit.converters.conversations.masking import count_omitted, marked_t
 from toolgen_kit.converters.conversations.splits import SplitRows
 from toolgen_kit.converters.data_folder import DataFolder, data_folder
 from toolgen_kit.converters.functioncall.augment.augmenter import Augmenter
-from toolgen_kit.converters.functioncall.augment.shares import Augment, read_shares
+from toolgen_kit.converters.functioncall.augment.shares import DEFAULT_KINDS, Augment, read_shares
 from toolgen_kit.converters.functioncall.steps import leads_to_call, step_conversation
 from toolgen_kit.converters.functioncall.tool_list import read_tool_list, with_called_functions
 from toolgen_kit.converters.inputs import InputFile, fetch_dataset, input_files, is_hub_name
@@ -40,7 +40,7 @@ def convert_functioncall(
     out: StrPath,
     tools: StrPaths = (),
     held_out: float = 0.0,
-    augment: Augment = (),
+    augment: Augment = DEFAULT_KINDS,
     seed: int = 0,
     redact_keys: bool = True,
     progress: Progress = no_progress,
@@ -55,9 +55,9 @@ def convert_functioncall(
             those that it calls from here.
         held_out: The share of the records to write to `held-out.jsonl`. Records that start with the same query stay
             on the same side.
-        augment: The kinds of record to make up from the training records: "no-function", "parallel",
-            "missing-argument", "distractors" and "renamed", or "all". Give a kind the share of the records to try it
-            on as "parallel=0.2", or in a mapping.
+        augment: The kinds of record to make up from the training records: "no-function", "distractors", "parallel",
+            "missing-argument" and "renamed", or "all" or "none". The default is the first three. Give a kind the share
+            of the records to try it on as "parallel=0.2", or in a mapping.
         seed: Decides the held-out and the made-up records.
         redact_keys: Whether to replace API keys, and passwords in URLs, with placeholders.
         progress: Called with a label, the amount done and the total.

@@ -66,7 +66,7 @@ def test_the_data_commands_need_no_torch(tmp_path):
     conversations = tmp_path / "examples/functioncall-sample"
     assert (
         "Wrote 124 functioncall records to"
-        in kit("convert", "functioncall", conversations, "--out", tmp_path / "calls")[1]
+        in kit("convert", "functioncall", conversations, "--augment=none", "--out", tmp_path / "calls")[1]
     )
     assert kit("validate", tmp_path / "calls") == (0, "Checked 124 records in 4 files. Faults: 0.\n")
     assert kit("export", tmp_path / "data", "--for", "llamafactory")[1].startswith("Wrote 25 memorization, 74 agent")

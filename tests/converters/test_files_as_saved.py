@@ -82,9 +82,9 @@ def without_schemas(answer):
 
 @each_way
 def test_conversations(tmp_path, way):
-    convert_functioncall([CONVERSATIONS], out=tmp_path / "clean")
+    convert_functioncall([CONVERSATIONS], out=tmp_path / "clean", augment="none")
     folder = saved(tmp_path / "clean/functioncall.jsonl", tmp_path / "in", way)
-    convert_functioncall([folder], out=tmp_path / "again")
+    convert_functioncall([folder], out=tmp_path / "again", augment="none")
     assert lines(tmp_path / "again/functioncall.jsonl") == lines(tmp_path / "clean/functioncall.jsonl")
 
 

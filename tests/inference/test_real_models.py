@@ -40,7 +40,7 @@ def trained(tiny, tmp_path_factory):
     settings = [f"model_name_or_path={tiny('qwen2')}", "template=chatml", "additional_target=embed_tokens,lm_head"]
     settings += ["cutoff_len=1024", "learning_rate=1e-2", "max_steps=200", "save_strategy='no'", "logging_steps=50"]
     with chdir(root):
-        convert_functioncall(["rows.json"], out=Path("data"))
+        convert_functioncall(["rows.json"], augment="none", out=Path("data"))
         run_pipeline(load_pipeline(ROOT / "recipes" / "smollm2-135m-cpu-functioncall", settings))
     return root
 

@@ -90,7 +90,7 @@ def test_a_call_that_no_client_could_act_on_is_an_error(ask, backend, reply):
 
 
 def test_the_backend_gets_the_turns_that_were_trained(client, backend, tmp_path):
-    convert_functioncall([CONVERSATIONS], out=tmp_path)
+    convert_functioncall([CONVERSATIONS], out=tmp_path, augment="none")
     rows = map(json.loads, CONVERSATIONS.read_text("utf-8").splitlines())
     for row, (_, record) in zip(rows, read_records(tmp_path / "functioncall.jsonl"), strict=True):
         *history, target = record.conversations

@@ -108,7 +108,7 @@ def test_published_arrays_validate_as_they_are(tmp_path):
 )
 def test_a_function_calling_fault_is_named(tmp_path, name, change, message):
     (tmp_path / "in.json").write_text(json.dumps({"messages": [user("?"), calls("Oslo")], "tools": TOOLS}))
-    convert_functioncall([tmp_path / "in.json"], out=tmp_path / "data")
+    convert_functioncall([tmp_path / "in.json"], out=tmp_path / "data", augment="none")
     [record], path = lines(tmp_path / "data/functioncall.jsonl"), tmp_path / "data" / name
     record["conversations"][2].update(change)
     path.write_text(json.dumps(record))

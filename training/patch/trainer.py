@@ -20,7 +20,7 @@ from toolgen_kit.training.recipe import Recipe
 
 _STEPS_WORTH_COMPILING = 100
 _CPU_WORK_WORTH_COMPILING = 1e13
-"""Tokens times parameters: about ten minutes on two cores, of which compiling saves two and takes a half."""
+"""Tokens times parameters: about ten minutes on two cores. Compiling takes half a minute, and saves a quarter."""
 
 
 def install(recipe: Recipe) -> None:
@@ -85,6 +85,6 @@ class TreeTrainer(CustomSeq2SeqTrainer):  # type: ignore[misc]
         if steps < 1:
             steps = self.args.num_train_epochs * len(self.train_dataset) / rows
         if self.args.device.type == "cpu":
-            tokens = steps * rows * len(self.train_dataset[0]["input_ids"])
+            tokens = steps * min(rows, len(self.train_dataset)) * len(self.train_dataset[0]["input_ids"])
             return bool(tokens * self.model.num_parameters(exclude_embeddings=True) >= _CPU_WORK_WORTH_COMPILING)
         return bool(self.args.device.type == "cuda" and steps >= _STEPS_WORTH_COMPILING)

@@ -19,15 +19,14 @@ from toolgen_kit.records.examples import split_identifiers
 from toolgen_kit.records.model import Conversation, Message
 from toolgen_kit.records.schemas import Schema
 
+# These start like the refusals of `no-function`, for the reason given there.
 _QUESTIONS = (
-    "Could you tell me the {}?",
-    "What is the {}?",
+    "I can help with that. Could you tell me the {}?",
     "I need the {} for that. What is it?",
-    "Sure. Please give me the {}.",
     "I can do that once I know the {}.",
-    "One detail is missing: what is the {}?",
-    "Happy to help. Can you provide the {}?",
-    "Before I go ahead, I need to know the {}.",
+    "I am missing one detail: what is the {}?",
+    "I'm happy to help. Can you provide the {}?",
+    "I need to know the {} before I go ahead.",
 )
 _ANSWERS = ("{value}", "It's {value}.", "The {label} is {value}.", "Use {value}.", "Sure, it is {value}.")
 _VAGUE = ("a certain", "a particular")

@@ -11,26 +11,25 @@ from toolgen_kit.converters.functioncall.augment.words import topic_words
 from toolgen_kit.converters.ledger import Rejected
 from toolgen_kit.records.model import Conversation, Message
 
+# Every call starts with the same token, and greedy decoding takes the likeliest first token. So these share their first
+# word too: with eight different ones, a model that was 70% sure that no function fits still made a call.
 _STATEMENTS = {
     "en": (
         "I don't have a function for that.",
-        "None of my functions can do that.",
-        "Sorry, none of the available functions fits this request.",
-        "That isn't something my tools cover.",
-        "Unfortunately, I have no tool for this.",
+        "I can't do that with any of my functions.",
+        "I'm sorry, but none of the available functions fits this request.",
+        "I have no tool for this.",
         "I'm sorry, but the functions I have are for other tasks.",
-        "This needs a function that I wasn't given.",
-        "There is no suitable function in my list.",
+        "I wasn't given a function for this.",
+        "I see no suitable function in my list.",
         "I'm afraid my tools can't help with this one.",
-        "The tools I can use here don't do that.",
     ),
     "zh": (
-        "我没有能处理这个请求的函数。",
+        "抱歉，我没有能处理这个请求的函数。",
         "抱歉，现有的函数都做不到这一点。",
-        "很遗憾，我没有合适的工具。",
-        "这需要一个我目前没有的函数。",
-        "对不起，我能用的工具都是做其他事情的。",
-        "可用的函数里没有适合这个请求的。",
+        "抱歉，我没有合适的工具。",
+        "抱歉，这需要一个我目前没有的函数。",
+        "抱歉，我能用的工具都是做其他事情的。",
     ),
 }
 _OFFERS = {

@@ -6,7 +6,9 @@ from toolgen_kit.records.made_up import DISTRACTORS, MISSING_ARGUMENT, NO_FUNCTI
 from toolgen_kit.storage.errors import UsageError
 
 Augment = str | Sequence[str] | Mapping[str, float]
-_MIX = {NO_FUNCTION: 0.3, PARALLEL: 0.5, MISSING_ARGUMENT: 1.0, DISTRACTORS: 0.6, RENAMED: 0.3}
+SHARES = {NO_FUNCTION: 0.6, DISTRACTORS: 0.4, PARALLEL: 0.5, MISSING_ARGUMENT: 1.0, RENAMED: 0.2}
+DEFAULT_KINDS = NO_FUNCTION, DISTRACTORS, PARALLEL
+"""Those that raised their held-out score in `benchmarks/judgement.py`."""
 
 
 def read_shares(augment: Augment) -> dict[str, float]:
@@ -14,13 +16,16 @@ def read_shares(augment: Augment) -> dict[str, float]:
     if isinstance(augment, Mapping):
         augment = [f"{kind}={share}" for kind, share in augment.items()]
     settings = [augment] if isinstance(augment, str) else augment
-    shares = dict(_MIX) if "all" in settings else {}
+    if "none" in settings and len(settings) > 1:
+        raise UsageError("--augment none contradicts the other --augment; give only one of them")
+    shares = dict(SHARES) if "all" in settings else {}
     for setting in settings:
         kind, has_share, share = setting.partition("=")
-        if kind in _MIX:
-            shares[kind] = _share(share, kind) if has_share else _MIX[kind]
-        elif setting != "all":
-            raise UsageError(f"--augment has no kind {setting!r}; give `all`, or one of {', '.join(_MIX)}")
+        if kind in SHARES:
+            shares[kind] = _share(share, kind) if has_share else SHARES[kind]
+        elif setting not in ("all", "none"):
+            kinds = ", ".join(SHARES)
+            raise UsageError(f"--augment has no kind {setting!r}; give `all`, `none`, or one of {kinds}")
     return {kind: share for kind, share in shares.items() if share}
 
 

@@ -29,7 +29,7 @@ def convert(tmp_path):
         (source := tmp_path / "in").mkdir(exist_ok=True)
         for name, text in ({"train": jsonl(*rows, chat(user("filler"), assistant("filler")))} | files).items():
             (source / f"{name}.jsonl").write_text(text)
-        convert_functioncall(source, out=(out := tmp_path / "out"))
+        convert_functioncall(source, out=(out := tmp_path / "out"), augment="none")
         assert list(Validation([out])) == []
         records = [record["conversations"] for record in lines(out / "functioncall.jsonl")][:-1]
         return SimpleNamespace(

@@ -97,7 +97,7 @@ def labels_check(tiny, sample_data, tmp_path):
 
 
 def test_fastchat_trains_exactly_the_marked_turns(labels_check, sample_data, tmp_path):
-    convert_functioncall([CONVERSATIONS], out=tmp_path / "calls")
+    convert_functioncall([CONVERSATIONS], out=tmp_path / "calls", augment="none")
     rows, marked = [], []
     for data in (sample_data, tmp_path / "calls"):
         for stage in export_fastchat(data, tmp_path / "out", inline_history=True).rows:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -31,11 +32,13 @@ def augmented(tmp_path_factory):
 
 def test_a_share_wins_over_that_of_all():
     shares = read_shares(["renamed=0", "all", "parallel=0.1"])
-    assert shares == {"no-function": 0.3, "parallel": 0.1, "missing-argument": 1, "distractors": 0.6}
-    assert read_shares("renamed") == read_shares({"renamed": 0.3}) == {"renamed": 0.3}
+    assert shares == {"no-function": 0.6, "parallel": 0.1, "missing-argument": 1, "distractors": 0.4}
+    assert read_shares("renamed") == read_shares({"renamed": 0.2}) == {"renamed": 0.2}
 
 
-@pytest.mark.parametrize("setting", ["masked", "all=0.5", "parallel=2", "parallel=nan", "parallel=", ""])
+@pytest.mark.parametrize(
+    "setting", ["masked", "all=0.5", "parallel=2", "parallel=nan", "parallel=", "", ["none", "all"]]
+)
 def test_a_wrong_setting_is_refused(setting, tmp_path):
     with pytest.raises(UsageError, match="give"):
         convert_functioncall(CONVERSATIONS, out=tmp_path, augment=setting)
@@ -46,6 +49,20 @@ def test_the_command_gives_the_same_bytes_in_another_process_without_torch(augme
     status, said = kit("convert", "functioncall", CONVERSATIONS, *arguments, env=os.environ | {"PYTHONHASHSEED": "1"})
     assert (status, "Marked as augmented: " in said) == (0, True)
     assert contents(tmp_path) == contents(augmented)
+
+
+def test_made_up_replies_that_make_no_call_all_start_with_one_word(augmented):
+    """Otherwise greedy decoding prefers a call, even where the model finds one unlikely."""
+    records = lines(augmented / "functioncall.jsonl")
+    declining = [each for each in records if {"no-function", "missing-argument"} & set(each.get("augmented", ()))]
+    assert {re.match(r"\w+", each["conversations"][2]["content"])[0] for each in declining} == {"I"}
+
+
+def test_the_command_and_the_function_have_the_same_three_kinds_by_default(tmp_path):
+    report = convert_functioncall(CONVERSATIONS, out=tmp_path / "python")
+    assert list(report.augmented) == ["distractors", "no-function", "parallel"]
+    assert kit("convert", "functioncall", CONVERSATIONS, "--out", tmp_path / "cli")[0] == 0
+    assert contents(tmp_path / "cli") == contents(tmp_path / "python")
 
 
 def test_the_seed_decides(tmp_path):
@@ -75,7 +92,7 @@ def test_the_marks_are_counted_shown_and_survive_push_and_pull(augmented, tmp_pa
 
 
 def test_held_out_records_are_those_of_a_plain_conversion(augmented, tmp_path):
-    convert_functioncall(CONVERSATIONS, out=tmp_path, held_out=0.15)
+    convert_functioncall(CONVERSATIONS, out=tmp_path, held_out=0.15, augment="none")
     assert (tmp_path / "held-out.jsonl").read_bytes() == (augmented / "held-out.jsonl").read_bytes()
     assert not any(b"augment" in content for content in contents(tmp_path).values())
 

@@ -49,7 +49,7 @@ def convert(tmp_path):
 
     def convert(*rows):
         (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in (*rows, FILLER)))
-        report = convert_functioncall([tmp_path / "in.jsonl"], out=tmp_path / "data")
+        report = convert_functioncall([tmp_path / "in.jsonl"], out=tmp_path / "data", augment="none")
         assert list(Validation([tmp_path / "data"])) == []
         rejected = [json.loads(line) for line in (tmp_path / "data/rejected.jsonl").read_text().splitlines()]
         assert sum(tally.read - tally.converted for tally in report.inputs.values()) == len(rejected)
@@ -137,7 +137,7 @@ def test_no_depth_of_nesting_stops_a_conversion(tmp_path):
     row = json.dumps(chat(user("?"), calls("Oslo"), tools=[{"name": "weather", "parameters": {"examples": "DEEP"}}]))
     depths = range(100, sys.getrecursionlimit() + 10)
     (tmp_path / "in.jsonl").write_text("\n".join(row.replace('"DEEP"', "[" * n + "]" * n) for n in depths))
-    tally = convert_functioncall([tmp_path / "in.jsonl"], out=tmp_path / "data").inputs["conversations"]
+    tally = convert_functioncall([tmp_path / "in.jsonl"], out=tmp_path / "data", augment="none").inputs["conversations"]
     assert (tally.read, tally.converted) == (len(depths), sum(depth + 4 <= 500 for depth in depths))
     assert list(Validation([tmp_path / "data"])) == []
 
@@ -210,7 +210,9 @@ def test_parquet_gives_no_nulls_for_the_keys_of_other_rows(convert, tmp_path):
     convert(*rows[:2])
     parquet.write_table(pa.Table.from_pylist(rows), tmp_path / "in.parquet")
     (tmp_path / "broken.parquet").write_text("PAR1")
-    report = convert_functioncall([tmp_path / "in.parquet", tmp_path / "broken.parquet"], out=tmp_path / "other")
+    report = convert_functioncall(
+        [tmp_path / "in.parquet", tmp_path / "broken.parquet"], out=tmp_path / "other", augment="none"
+    )
     assert (tmp_path / "other/functioncall.jsonl").read_bytes() == (tmp_path / "data/functioncall.jsonl").read_bytes()
     assert report.inputs["conversations"].rejected == {"unreadable": 1}
 
@@ -220,7 +222,7 @@ def test_a_hub_name_goes_through_datasets(convert, hub, tmp_path):
     hub.add("someone/glaive", {"glaive.json": json.dumps([GLAIVE]).encode()})
 
     def run(name):
-        return kit("convert", "functioncall", name, "--out=hub", prelude="", cwd=tmp_path)
+        return kit("convert", "functioncall", name, "--out=hub", "--augment=none", prelude="", cwd=tmp_path)
 
     assert run("someone/glaive")[0] == 0
     assert (
@@ -245,9 +247,9 @@ def test_no_request_is_both_trained_and_held_out(tmp_path):
 
 
 def test_a_data_folder_as_input_gives_its_training_records_alone(tmp_path):
-    first = convert_functioncall([CONVERSATIONS], out=tmp_path / "first", held_out=0.3)
+    first = convert_functioncall([CONVERSATIONS], out=tmp_path / "first", held_out=0.3, augment="none")
     export_llamafactory(tmp_path / "first", tmp_path / "first")
-    second = convert_functioncall([tmp_path / "first"], out=tmp_path / "second")
+    second = convert_functioncall([tmp_path / "first"], out=tmp_path / "second", augment="none")
     assert second.inputs["conversations"].read == second.records["functioncall"] == 124 - first.held_out < 124
     assert len({(tmp_path / name / "functioncall.jsonl").read_bytes() for name in ("first", "second")}) == 1
 
