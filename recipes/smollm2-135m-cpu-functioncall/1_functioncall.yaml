@@ -18,7 +18,7 @@ lora_target: all
 dataset_dir: data
 dataset: toolgen_functioncall
 tokenized_path: data/packs/smollm2-135m-cpu-functioncall/functioncall
-cutoff_len: 512
+cutoff_len: 640
 neat_packing: true
 mask_history: true  # matters only when training on an export; a pack has its own labels
 

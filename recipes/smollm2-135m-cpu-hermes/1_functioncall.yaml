@@ -19,14 +19,14 @@ lora_target: all
 dataset_dir: data
 dataset: toolgen_functioncall
 tokenized_path: data/packs/smollm2-135m-cpu-hermes/functioncall
-cutoff_len: 512
+cutoff_len: 640
 neat_packing: true
 mask_history: true  # matters only when training on an export; a pack has its own labels
 
 per_device_train_batch_size: 1
 gradient_accumulation_steps: 1
 learning_rate: 7.0e-4
-num_train_epochs: 3
+num_train_epochs: 2
 lr_scheduler_type: cosine
 warmup_steps: 0.05
 disable_gradient_checkpointing: true
