@@ -21,9 +21,9 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import toolgen_kit as kit
+from toolgen_kit.benchmarks.gpu_steps import Runner, Steps, peak_operations
 from toolgen_kit.benchmarks.samples import LENGTHS, PAPER_ROWS, write_sample
 from toolgen_kit.benchmarks.stand_ins import one_gpu_pipelines, train_tokenizer, write_stand_in
-from toolgen_kit.benchmarks.steps import Runner, Steps, peak_operations
 from toolgen_kit.benchmarks.timing import row
 from toolgen_kit.models.encoded import IGNORE
 from toolgen_kit.models.estimate import Estimator

@@ -1,8 +1,7 @@
-"""Run a few optimizer steps of LLaMA-Factory's trainer, and measure them."""
+"""Run a few optimizer steps of LLaMA-Factory's trainer on a GPU, and measure them."""
 
 import gc
 import os
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -15,7 +14,6 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from toolgen_kit.storage.datasets_fix import mend_datasets
 from toolgen_kit.training.recipe import Recipe
 
 
@@ -49,7 +47,7 @@ class _Recorder(TrainerCallback):  # type: ignore[misc]
             return sum(weight.numel() * (6 if weight.requires_grad else 4) for weight in module.parameters())
 
         plain = model.get_base_model() if hasattr(model, "peft_config") else model
-        layers, head = per_token(plain.base_model.layers), plain.get_output_embeddings().weight
+        layers, head = per_token(plain.base_model.layers), plain.lm_head.weight
         logits = head.numel() * (6 if head.requires_grad else 4)
 
         def count(_: Any, __: Any, inputs: dict[str, Any]) -> None:
@@ -60,8 +58,7 @@ class _Recorder(TrainerCallback):  # type: ignore[misc]
         model.register_forward_pre_hook(count, with_kwargs=True)
 
     def on_log(self, *_: Any, logs: dict[str, Any], **__: Any) -> None:
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
+        torch.cuda.synchronize()
         if not self.steps.times:
             self.steps.loss, self.steps.gradient_norm = float(logs["loss"]), float(logs["grad_norm"])
         self.steps.times.append(time.perf_counter())
@@ -93,11 +90,9 @@ def _run(recipe: Recipe, count: int, patched: bool) -> Steps:
 
     from toolgen_kit.training.patch import trainer
 
-    mend_datasets()
     if patched:
         trainer.install(recipe)
-    if not recipe.get("use_cpu"):
-        torch.cuda.reset_peak_memory_stats()
+    torch.cuda.reset_peak_memory_stats()
     left_over = torch.cuda.memory_allocated()
     recorder = _Recorder(count)
     settings = {"max_steps": 1000, "logging_steps": 1, "save_strategy": "no", "disable_tqdm": True}
@@ -106,10 +101,7 @@ def _run(recipe: Recipe, count: int, patched: bool) -> Steps:
             run_exp(recipe | settings, [recorder])
     except torch.OutOfMemoryError:
         return Steps()
-    if recipe.get("use_cpu"):
-        recorder.steps.gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    else:
-        recorder.steps.gigabytes = (torch.cuda.max_memory_allocated() - left_over) / 2**30
+    recorder.steps.gigabytes = (torch.cuda.max_memory_allocated() - left_over) / 2**30
     return recorder.steps
 
 
