@@ -29,11 +29,12 @@ from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.storage.files import decode, write_lines
 
 PIPELINE = "recipes/smollm2-135m-cpu-functioncall"
-BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BASE = "saves/smollm2-135m-cpu-functioncall/base"
+"""The untrained model in float32, which `train` saves."""
 ROUND = ["cutoff_len=768", "gradient_accumulation_steps=2", "max_steps=75", "learning_rate=5e-4", "save_strategy=no"]
 ROWS_WITH_SEVERAL_CALLS = 200
 """Seal-Tools has 1,000. They are long, and would crowd out the other records."""
-HELD_OUT_CASES, BASE_CASES = 32, 30
+HELD_OUT_CASES, BASE_CASES = 32, 10
 MAX_TOKENS = 400
 
 Sets = Mapping[str, Sequence[Case]]
@@ -46,7 +47,7 @@ def convert_sources(functioncall: Path, seal: Path) -> None:
     several = [each for each in rows if len(each["calling"]) > 1][:ROWS_WITH_SEVERAL_CALLS]
     write_lines(Path("glaive.jsonl"), (each for each in glaive if json.loads(each["tools"] or "[]")))
     write_lines(Path("seal.jsonl"), [*(each for each in rows if len(each["calling"]) == 1), *several])
-    sources = ["glaive.jsonl", "seal.jsonl", functioncall / "openai_legacy_stock.jsonl"]
+    sources = [Path("glaive.jsonl"), Path("seal.jsonl"), functioncall / "openai_legacy_stock.jsonl"]
     kit.convert_functioncall(sources, tools=seal / "tool.jsonl", held_out=0.12, augment="none", out="real")
 
 

@@ -52,4 +52,5 @@ PROMPTS: dict[str, Callable[[Request], Request]] = {
     "with examples in the system prompt": _examples_in_system_prompt,
     "with examples as earlier turns": _examples_as_turns,
     "with a forced call": _forced_call,
+    "with examples as earlier turns, and a forced call": lambda request: _forced_call(_examples_as_turns(request)),
 }
