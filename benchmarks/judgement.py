@@ -7,6 +7,7 @@ python -m benchmarks.judgement FUNCTIONCALL_DIR WILD_DIR WORK_DIR [train] [promp
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -53,9 +54,9 @@ def convert_sources(functioncall: Path, seal: Path) -> None:
 
 def held_out_sets(limit: int) -> Sets:
     """Return first requests of the held-out records: those with one call, and what each kind makes of them."""
+    shutil.copyfile("real/held-out.jsonl", "unseen.jsonl")
     sets = {}
     for kind in ("real", *SHARES):
-        Path("unseen.jsonl").write_bytes(Path("real/held-out.jsonl").read_bytes())
         kit.convert_functioncall("unseen.jsonl", augment={} if kind == "real" else {kind: 1}, out="cases")
         records = (record for _, record in read_records(Path("cases/functioncall.jsonl")))
         write_lines(Path("kind.jsonl"), (each for each in records if kind == "real" or kind in each.augmented))

@@ -155,14 +155,13 @@ def overfit(folder, examples):
         losses = []
         for prompt, reply in examples:
             states = model.model(torch.tensor([prompt + reply])).last_hidden_state[0, len(prompt) - 1 : -1]
-            logits, labels = (
-                torch.nn.functional.pad(states @ head.T, (0, 1)),
-                torch.searchsorted(used, torch.tensor(reply)),
-            )
+            logits = torch.nn.functional.pad(states @ head.T, (0, 1))
+            labels = torch.searchsorted(used, torch.tensor(reply))
             losses.append(torch.nn.functional.cross_entropy(logits, labels, reduction="none"))
-        if torch.cat(losses).max() < 0.1:
+        per_token = torch.cat(losses)
+        if per_token.max() < 0.1:
             break
-        torch.cat(losses).mean().backward()
+        per_token.mean().backward()
         optimizer.step()
         optimizer.zero_grad()
     model.lm_head.weight.data.zero_()[used] = head.data

@@ -137,7 +137,7 @@ def test_no_depth_of_nesting_stops_a_conversion(tmp_path):
     row = json.dumps(chat(user("?"), calls("Oslo"), tools=[{"name": "weather", "parameters": {"examples": "DEEP"}}]))
     depths = range(100, sys.getrecursionlimit() + 10)
     (tmp_path / "in.jsonl").write_text("\n".join(row.replace('"DEEP"', "[" * n + "]" * n) for n in depths))
-    tally = convert_functioncall([tmp_path / "in.jsonl"], out=tmp_path / "data", augment="none").inputs["conversations"]
+    tally = convert_functioncall([tmp_path / "in.jsonl"], out=tmp_path / "data").inputs["conversations"]
     assert (tally.read, tally.converted) == (len(depths), sum(depth + 4 <= 500 for depth in depths))
     assert list(Validation([tmp_path / "data"])) == []
 
