@@ -21,10 +21,8 @@ from toolgen_kit.converters.ledger import InputItem, Ledger, Rejected
 from toolgen_kit.converters.options import ConvertOptions
 from toolgen_kit.converters.stages.fold import fold
 from toolgen_kit.converters.toolbench.trajectories import read_trajectories
-from toolgen_kit.records.dialogue import parse_record
-from toolgen_kit.records.folder import is_data_folder, records_file
 from toolgen_kit.records.functioncall import SYSTEM_PROMPT
-from toolgen_kit.records.made_up import ADDED_KINDS
+from toolgen_kit.records.made_up import ADDED_KINDS, read_marks
 from toolgen_kit.records.model import Conversation, Function, Omission, Record, Trajectory, Turn
 from toolgen_kit.records.query_key import query_key
 from toolgen_kit.records.report import Report
@@ -117,22 +115,17 @@ def _user_turns(record: Record) -> list[str]:
     return [turn.content for turn in record.conversations if turn.role == "user"]
 
 
-def _is_converted(file: InputFile) -> bool:
-    return file.path.name == records_file(FUNCTIONCALL.name) and is_data_folder(file.path.parent)
-
-
 def _marks(text: str) -> Record:
-    """Read the marks of another data folder's record. An added one is rejected: its source may now be held out."""
-    record = parse_record(text) if '"augmented"' in text or '"writer"' in text else Record(())
-    if any(kind in ADDED_KINDS for kind in record.augmented):
+    """Read the marks of a record that the kit wrote. An added one is rejected: its source may now be held out."""
+    marks = read_marks(text)
+    if any(kind in ADDED_KINDS for kind in marks.augmented):
         raise Rejected("made up", "pass --augment to make such records again")
-    return record
+    return marks
 
 
 class _Builder:
     def __init__(self, files: Sequence[InputFile], functions: Mapping[str, Function], ledger: Ledger) -> None:
         self._files, self._functions, self._ledger = files, functions, ledger
-        self._converted_files = set(filter(_is_converted, files))
         self._tests = SplitRows(files)
         self.test_keys = self._tests.request_keys()
 
@@ -147,12 +140,12 @@ class _Builder:
 
     def _rows(self, layout: str | None, items: Iterable[InputItem]) -> Iterator[Record]:
         for item in items:
-            file, source, text = item
+            _, source, text = item
             with self._ledger.rejecting("conversations", source):
                 conversation = read_conversation(text, layout)
                 if self._functions:
                     conversation = with_called_functions(conversation, self._functions)
-                marks = _marks(text) if file in self._converted_files else Record(())
+                marks = _marks(text)
                 if self.test_keys and not self._tests.has(item) and self._has_test_query(conversation):
                     raise Rejected("test query")
                 turns, omitted = self._new_turns(conversation, source)

@@ -89,6 +89,18 @@ def test_conversations(tmp_path, way):
 
 
 @each_way
+def test_made_up_records_keep_their_marks_outside_their_folder(tmp_path, way):
+    first = convert_functioncall([CONVERSATIONS], out=tmp_path / "first")
+    copy = saved(tmp_path / "first/functioncall.jsonl", tmp_path / "in", way)
+    for name, source in (("clean", tmp_path / "first"), ("copied", copy)):
+        report = convert_functioncall(source, out=tmp_path / name, held_out=0.2)
+        added = first.augmented["no-function"] + first.augmented["parallel"]
+        assert report.inputs["conversations"].rejected == {"made up": added}
+    for name in ("functioncall.jsonl", "held-out.jsonl"):
+        assert lines(tmp_path / "copied" / name) == lines(tmp_path / "clean" / name)
+
+
+@each_way
 def test_records_and_test_queries(sample_data, tmp_path, way):
     [copy] = saved(sample_data / "agent.jsonl", tmp_path / "in", way).rglob("agent.*")
     assert [r for _, r in read_records(copy)] == [r for _, r in read_records(sample_data / "agent.jsonl")]

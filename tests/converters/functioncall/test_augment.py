@@ -116,8 +116,11 @@ def test_converting_again_keeps_changed_records_marked_and_rejects_added_ones(tm
     assert lines(tmp_path / "again/functioncall.jsonl") == lines(tmp_path / "data/functioncall.jsonl")[:1]
 
 
-def test_a_sources_own_keys_are_no_marks(tmp_path):
-    [record] = Converted(tmp_path, [OSLO | {"writer": "Ann", "augmented": ["parallel"]}]).records
+@pytest.mark.parametrize(
+    "source", [OSLO, {"conversations": [{"role": r, "content": r} for r in ("user", "assistant")]}]
+)
+def test_a_sources_own_keys_are_no_marks(tmp_path, source):
+    [record] = Converted(tmp_path, [source | {"writer": "Ann", "augmented": ["parallel"]}]).records
     assert (record.writer, record.augmented) == ("", ())
 
 
