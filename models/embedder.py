@@ -43,7 +43,8 @@ class Embedder:
 
     def __call__(self, texts: Sequence[str], progress: Progress = no_progress) -> Array:
         """Return a vector of length 1 for each text. There must be at least one."""
-        order = sorted(range(len(texts)), key=lambda at: len(texts[at]))  # texts of one length need little padding
+        # Texts of one length need little padding. Across scripts, bytes predict the tokens better than characters do.
+        order = sorted(range(len(texts)), key=lambda at: len(texts[at].encode(errors="replace")))
         batches = []
         for start in range(0, len(texts), _BATCH):
             progress("embedding", start, len(texts))

@@ -38,6 +38,8 @@ from toolgen_kit.tokens.features import label_matrix
 from toolgen_kit.tokens.rewrite import Rewrite, rewrite_checkpoint
 
 _MAX_CHECKED, _MAX_SHOWN = 200, 5
+_QUERY_LENGTH = 60
+"""So many characters of a description stand in for a query. A whole one is slow to read, and always finds its tool."""
 
 
 @dataclass(frozen=True)
@@ -200,7 +202,7 @@ def _check(
     candidates = {
         "test queries": [LabelledQuery(q.query, q.relevant) for q in read_test_queries(data)] if has_tests else [],
         "training queries": [query for query in training if not query.is_written],
-        "descriptions": [LabelledQuery(tool_summary(tool), (tool.token,)) for tool in new.index.tools],
+        "descriptions": [LabelledQuery(tool_summary(tool)[:_QUERY_LENGTH], (tool.token,)) for tool in new.index.tools],
     }
     added = set(changes.added)
     for kind, queries in candidates.items():
