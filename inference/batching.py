@@ -47,9 +47,9 @@ class Cache:
         start, end = len(self.ids), len(self.ids) + keys.shape[2]
         size = _round_up(end, _KEY_BLOCK)
         all_keys, all_values = self._layers.get(layer) or (keys[:, :, :0], values[:, :, :0])
-        if all_keys.shape[2] < size or all_keys.dtype != keys.dtype:  # retrieval may have converted the weights
+        if all_keys.shape[2] < size:
             room = (0, 0, 0, size - start)
-            all_keys, all_values = (pad(old[:, :, :start].to(keys.dtype), room) for old in (all_keys, all_values))
+            all_keys, all_values = (pad(old[:, :, :start], room) for old in (all_keys, all_values))
             self._layers[layer] = all_keys, all_values
         all_keys[:, :, start:end] = keys
         all_values[:, :, start:end] = values

@@ -14,6 +14,7 @@ from transformers import AutoModelForCausalLM, DynamicCache
 
 from toolgen_kit.models import loading
 from toolgen_kit.models.encoder import Encoder
+from toolgen_kit.models.memory import free_bytes
 from toolgen_kit.models.metadata import ModelMetadata, read_metadata
 from toolgen_kit.models.onednn import use_onednn
 from toolgen_kit.models.precision import fastest_dtype
@@ -53,9 +54,10 @@ class LanguageModel:
             raise UsageError(f"{model} has recurrent layers; run it in another server, and use `serve --backend`")
         self.context: int = getattr(weights.config.get_text_config(), "max_position_embeddings", sys.maxsize)
         if not devices:
+            _avoid_emulation(weights)
             use_onednn(weights)
         self.weights: Any = weights
-        self._last_opening: tuple[object, Any] = None, None
+        self._last_opening: tuple[list[int] | None, Any] = None, None
         self.clipped = 0
         """How many queries have been cut to fit the context."""
 
@@ -75,15 +77,9 @@ class LanguageModel:
                 prompts[at] = self.encoder.prompt([Turn("user", query)])
         return [prompt + lead_in for prompt in prompts]
 
-    def use_fast_dtype(self) -> None:
-        """On a CPU that would only emulate the weights' half precision, convert them to float32."""
-        if self.weights.device.type == "cpu" and self.weights.dtype not in (torch.float32, fastest_dtype()):
-            self.weights.float()
-
     @torch.inference_mode()
     def states(self, queries: Sequence[str], progress: Progress = no_progress) -> Array:
         """Return the hidden state from which the output head would name a tool, for each query."""
-        self.use_fast_dtype()
         prompts = self.query_prompts(queries)
         states = np.empty((len(prompts), self.weights.get_output_embeddings().in_features), np.float32)
         # The template's opening is the same for all queries, so it is computed once, and kept for the next call.
@@ -119,17 +115,23 @@ class LanguageModel:
     def _opening(self, ids: list[int]) -> Any:
         """Return the keys and values of these ids."""
         key, cache = self._last_opening
-        if key != (ids, self.weights.dtype):
+        if key != ids:
             cache = DynamicCache()
             if ids:
                 self._forward([ids], cache)
             cache = ReadOnlyCache(cache)
-            self._last_opening = (ids, self.weights.dtype), cache
+            self._last_opening = ids, cache
         return cache
 
     def _forward(self, ids: list[list[int]], cache: Any) -> Any:
         batch = torch.tensor(ids, device=self.weights.device)
         return self.weights.base_model(input_ids=batch, past_key_values=cache, use_cache=True).last_hidden_state
+
+
+def _avoid_emulation(weights: Any) -> None:
+    """Convert a half precision that the CPU would only emulate to float32, if that leaves half of the memory free."""
+    if weights.dtype != fastest_dtype() and 4 * weights.num_parameters() <= free_bytes(weights.device) / 2:
+        weights.float()
 
 
 class ReadOnlyCache(DynamicCache):  # type: ignore[misc]

@@ -45,7 +45,6 @@ class LiveRetriever:
             self.blend, self._maker, _ = index_trained_model(language_model, [], DEFAULT_EMBEDDER, no_progress)
         self.blend.embedder  # noqa: B018  # a wrong embedder stops the start, not each search
         if self.blend.weights.tokens:
-            language_model.use_fast_dtype()
             prepack_linear_layers(language_model.weights.base_model)
         self._thread_pools = ThreadpoolController()
         self._listed: Sequence[LiveTool] = []

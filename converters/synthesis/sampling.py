@@ -67,7 +67,6 @@ class _PackedSequence:
     """The keys and values of the tokens that the model has read, and the index of the reply that owns each."""
 
     def __init__(self, model: LanguageModel) -> None:
-        model.use_fast_dtype()
         self._weights, self._cache = model.weights, DynamicCache()
         self._owners = torch.empty(0, dtype=torch.long)
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from toolgen_kit.models.encoded import IGNORE
+from toolgen_kit.models.memory import free_bytes
 from toolgen_kit.training.patch.batch import Example, Ints
-from toolgen_kit.training.patch.memory import free_bytes
 from toolgen_kit.training.patch.tree import in_tree_order
 
 Forward = Callable[[Sequence[Example]], object]

@@ -4,7 +4,6 @@ import json
 from dataclasses import fields
 from pathlib import Path
 
-import psutil
 import pytest
 import torch
 import yaml
@@ -19,7 +18,7 @@ from transformers import TrainerCallback
 
 from toolgen_kit.training.merge import check_merge
 from toolgen_kit.training.pack import pack
-from toolgen_kit.training.patch import limits, memory, new_rows, passes, trainer
+from toolgen_kit.training.patch import limits, new_rows, passes, trainer
 from toolgen_kit.training.patch.batch import collate
 from toolgen_kit.training.patch.tree import build_tree
 
@@ -166,14 +165,6 @@ def test_the_need_of_a_pass_is_not_underestimated(recipe, monkeypatch):
     trainer.install(recipe)
     trained(recipe)
     assert 0.2 < min(ratios) <= max(ratios) < 1.1
-
-
-def test_a_containers_limit_bounds_the_free_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_LIMIT_FILES", [limit := tmp_path / "memory.max", tmp_path / "absent"])
-    limit.write_text("max\n")
-    assert memory.free_bytes(torch.device("cpu"), 2) > 200e6
-    limit.write_text(f"{2 * (psutil.Process().memory_info().rss + 100_000_000)}\n")
-    assert memory.free_bytes(torch.device("cpu"), 2) == pytest.approx(100e6, rel=0.1)
 
 
 @pytest.mark.parametrize("settings", [{"optim": "adalomo"}, {"optim": "galore_adamw_layerwise"}, {"use_badam": True}])

@@ -9,7 +9,7 @@ import torch
 _LIMIT_FILES = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def free_bytes(device: torch.device, processes: int) -> int:
+def free_bytes(device: torch.device, processes: int = 1) -> int:
     """On a CPU, the memory is shared by `processes`. Other devices than CUDA's count as having none to spare."""
     if device.type == "cuda":
         unused, total = torch.cuda.mem_get_info(device)
