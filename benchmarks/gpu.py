@@ -10,63 +10,38 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import chdir
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import torch
-from datasets import Dataset, DatasetDict
-from peft import LoraConfig
 from tokenizers import Tokenizer
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig
 
 import toolgen_kit as kit
-from toolgen_kit.benchmarks.gpu_steps import Runner, Steps, peak_operations
+from toolgen_kit.benchmarks import memory
 from toolgen_kit.benchmarks.samples import LENGTHS, PAPER_ROWS, write_sample
-from toolgen_kit.benchmarks.stand_ins import one_gpu_pipelines, train_tokenizer, write_stand_in
+from toolgen_kit.benchmarks.stand_ins import standalone_stages, train_tokenizer, write_random_weights, write_stand_in
+from toolgen_kit.benchmarks.steps import Runner, Steps, peak_operations
 from toolgen_kit.benchmarks.timing import row
-from toolgen_kit.models.encoded import IGNORE
 from toolgen_kit.models.estimate import Estimator
 from toolgen_kit.records.dialogue import read_records
 from toolgen_kit.records.toolgen import looks_like_token, read_tokens
-from toolgen_kit.storage.datasets_fix import mend_datasets
-from toolgen_kit.training.pipeline import load_pipeline
-from toolgen_kit.training.recipe import Recipe, listed
-from toolgen_kit.training.rehearsal.costs import count_weights
-from toolgen_kit.training.rehearsal.memory import gpu_memory
+from toolgen_kit.training.recipe import Recipe
 
 ROOT = Path(__file__).resolve().parents[1]
 STEP_ROWS = {"memorization": 128, "retrieval": 128, "agent": 64, "functioncall": 64}
 """The rows of the published layout in an optimizer step of the recipes."""
-TOOLBENCH_TOOLS = 47_044
 STOCK_BATCH_TOKENS = {"packed": 4096, "packed, with Liger": 6144}
 """The largest batches that fit in 80 GB without gradient checkpointing."""
-
-
-def standalone_stages(pipeline: str, words: Tokenizer, tools: Sequence[str]) -> dict[str, Recipe]:
-    """Write the pipeline's model to `model`. Return each stage's recipe, changed to start a new adapter on it."""
-    steps = load_pipeline(ROOT / "recipes" / pipeline)
-    stages = [step for step in steps if step.kind == "train"]
-    name = steps[0].required("model_name_or_path")
-    shutil.rmtree("model", ignore_errors=True)
-    write_stand_in(name, words, Path("model"), full_vocabulary=True, tools=tools if len(stages) > 1 else ())
-    with torch.device("cuda"):
-        AutoModelForCausalLM.from_config(AutoConfig.from_pretrained("model")).save_pretrained("model")
-    torch.cuda.empty_cache()
-    alone: Recipe = {
-        "model_name_or_path": "model",
-        "adapter_name_or_path": None,
-        "dataset_dir": ".",
-        "output_dir": "out",
-    }
-    alone |= {"val_size": 0, "interleave_probs": None, "mix_strategy": "concat", "tool_format": None}
-    return {stage.name: stages[0].recipe | stage.recipe | alone for stage in stages}
 
 
 def speed(pipeline: str, data: Path, words: Tokenizer) -> None:
     """Time the same optimizer step of each stage with the patch, and with stock LLaMA-Factory's fastest setups."""
     tools = read_tokens(data / "tokens.txt") if (data / "tokens.txt").exists() else []
-    stages = standalone_stages(pipeline, words, tools)
+    name, stages = standalone_stages(pipeline)
+    shutil.rmtree("model", ignore_errors=True)
+    write_stand_in(name, words, Path("model"), full_vocabulary=True, tools=tools)
+    write_random_weights(AutoConfig.from_pretrained("model"), Path("model"))
     rows = {stage: write_sample(stage, STEP_ROWS[stage], Estimator(Path("model")), data, Path()) for stage in stages}
 
     def recipe(stage: str, layout: str) -> Recipe:
@@ -100,34 +75,6 @@ def speed(pipeline: str, data: Path, words: Tokenizer) -> None:
     row("all, at the paper's sizes", "", "", "", f"{totals[1] / totals[0]:.1f}x", "")
 
 
-def memory(pipeline: str, words: Tokenizer, patched: Runner, stock: Runner) -> None:
-    """Measure the last stage on records as long as `cutoff_len`, half of whose tokens are trained."""
-    *_, recipe = standalone_stages(pipeline, words, [f"<<{n}>>" for n in range(TOOLBENCH_TOOLS)]).values()
-    if recipe.get("quantization_bit") and not find_spec("bitsandbytes"):
-        return row(pipeline, "needs bitsandbytes")
-    length = recipe["cutoff_len"]
-    ids = np.random.default_rng(0).integers(words.get_vocab_size(), size=(16, length))
-    columns = {"input_ids": ids, "labels": np.where(np.arange(length) < length // 2, IGNORE, ids)}
-    columns["attention_mask"] = np.ones_like(ids)
-    if recipe["neat_packing"]:
-        columns["position_ids"] = np.indices(ids.shape)[1]
-    mend_datasets()
-    DatasetDict(train=Dataset.from_dict(columns)).save_to_disk("longest")
-    recipe |= {"tokenized_path": "longest", "gradient_accumulation_steps": 2}
-    # This is what the patch falls back to when memory is short. With more memory it uses more, and is faster.
-    least = recipe | {"per_device_train_batch_size": 1, "disable_gradient_checkpointing": False}
-    config = AutoConfig.from_pretrained("model")
-    adapter = LoraConfig(r=recipe["lora_rank"], target_modules="all-linear")
-    adapter.modules_to_save = listed(recipe.get("additional_target"))
-    weights = count_weights(config, adapter)
-    cells = []
-    for runner, settings in ((patched, least), (stock, recipe)):
-        steps = runner.run(settings, 2)
-        estimate = gpu_memory(config, weights, settings, length, length // 2, runner is stock, gpus=1) / 2**30
-        cells += [f"{steps.gigabytes:.1f}" if steps.times else "out of memory", f"{estimate:.1f}"]
-    return row(pipeline, *cells)
-
-
 def convert_samples(options: argparse.Namespace) -> tuple[Path, Path]:
     if not (toolgen := options.toolgen):
         sample, toolgen = ROOT / "examples/sample", Path("toolgen").resolve()
@@ -155,7 +102,4 @@ def main(arguments: Sequence[str]) -> None:
             speed("qwen3-4b-lora", toolgen, words)
             speed("qwen3-4b-functioncall", functioncall, words)
         if "memory" in options.parts:
-            row("peak memory in GiB", "`train`, at least", "estimated", "stock", "estimated")
-            with Runner(patched=True) as patched, Runner(patched=False) as stock:
-                for pipeline in one_gpu_pipelines():
-                    memory(pipeline, words, patched, stock)
+            memory.main()

@@ -9,6 +9,9 @@ from typing import Any
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from toolgen_kit.training.pipeline import load_pipeline
+from toolgen_kit.training.recipe import Recipe
+
+_RECIPES = Path(__file__).resolve().parents[1] / "recipes"
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,23 @@ STAND_INS = {
 
 
 def one_gpu_pipelines() -> list[str]:
-    recipes = sorted(Path(__file__).parents[1].glob("recipes/*/1_*.yaml"))
+    recipes = sorted(_RECIPES.glob("*/1_*.yaml"))
     pipelines = {path.parent.name: load_pipeline(path.parent) for path in recipes}
     return [
         name
         for name, steps in pipelines.items()
         if steps[0].recipe["model_name_or_path"] in STAND_INS and not any("deepspeed" in step.recipe for step in steps)
     ]
+
+
+def standalone_stages(pipeline: str) -> tuple[str, dict[str, Recipe]]:
+    """Return a pipeline's base model, and each stage's recipe, changed to start a new adapter on the folder `model`."""
+    steps = load_pipeline(_RECIPES / pipeline)
+    stages = [step for step in steps if step.kind == "train"]
+    alone: Recipe = {"model_name_or_path": "model", "adapter_name_or_path": None, "output_dir": "out"}
+    alone |= {"dataset_dir": ".", "val_size": 0, "interleave_probs": None, "mix_strategy": "concat"}
+    alone |= {"tool_format": None}  # a stand-in has no chat template
+    return steps[0].required("model_name_or_path"), {s.name: stages[0].recipe | s.recipe | alone for s in stages}
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Tokenizer:
@@ -101,3 +114,12 @@ def write_stand_in(name: str, words: Tokenizer, out: Path, *, full_vocabulary: b
     tokenizer.save_pretrained(out)
     ids = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": None}
     AutoConfig.for_model(**config, **ids, dtype="bfloat16").save_pretrained(out)
+
+
+def write_random_weights(config: Any, out: Path) -> None:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        AutoModelForCausalLM.from_config(config).save_pretrained(out)
+    torch.cuda.empty_cache()

@@ -22,7 +22,7 @@ Command = Literal["train", "export"]
 TIED_WARNING = "Model has `tie_word_embeddings=True`"
 _QUIET = {"LLAMAFACTORY_VERBOSITY": "WARNING", "PYTHONWARNINGS": f"ignore:{TIED_WARNING}"}
 # By default glibc returns freed tensors to the system, so each step on a CPU pays for their page faults again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 NEW_ROWS_ONLY = "TOOLGEN_NEW_ROWS_ONLY"
 
 
@@ -66,7 +66,7 @@ def llamafactory(command: Command, recipe: Recipe, method: TrainingMethod = _STO
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "recipe.yaml")
         OmegaConf.save(OmegaConf.create(recipe), file)
-        environment = _QUIET | (_KEEP_MEMORY if recipe.get("use_cpu") else {}) | dict(os.environ) | {"PATH": path}
+        environment = _QUIET | (KEEP_MEMORY if recipe.get("use_cpu") else {}) | dict(os.environ) | {"PATH": path}
         if recipe.get("use_cpu"):
             environment["CUDA_VISIBLE_DEVICES"] = ""  # otherwise LLaMA-Factory would start a process for each GPU
         if recipe.get("deepspeed") or machines() > 1:

@@ -19,7 +19,7 @@ from toolgen_kit.training.launch import TIED_WARNING, TrainingMethod
 from toolgen_kit.training.pack.report import REPORT, PackReport
 from toolgen_kit.training.pipeline import PipelineStep
 from toolgen_kit.training.recipe import Recipe
-from toolgen_kit.training.rehearsal.memory import Weights, gpu_memory
+from toolgen_kit.training.rehearsal.memory import CUDA_ITSELF, Weights, tensor_memory
 from toolgen_kit.training.rehearsal.report import StepCost
 
 _ADAM_BYTES = 8
@@ -43,8 +43,8 @@ def step_cost(step: PipelineStep, rehearsed: PipelineStep, real: Path, method: T
     steps = _optimizer_steps(settings, report.rows["train"], 1 if on_cpu else gpus)
     saved = 4 * weights.trained + _checkpoints(settings, steps) * (4 + _ADAM_BYTES) * weights.trained
     disk = saved + sum(path.stat().st_size for path in pack.rglob("*.arrow"))
-    memory = None if on_cpu else gpu_memory(config, weights, settings, *_longest_row(pack), method.stock, gpus)
-    return StepCost(step.name, disk, report.records["train"], report.tokens, steps, memory)
+    memory = CUDA_ITSELF + tensor_memory(config, weights, settings, *_longest_row(pack), method.stock, gpus)
+    return StepCost(step.name, disk, report.records["train"], report.tokens, steps, None if on_cpu else memory)
 
 
 def _real_config(real: Path, rehearsed: PipelineStep) -> Any:

@@ -1,4 +1,4 @@
-"""Estimate the least GPU memory that a stage needs. `benchmarks/gpu.py` compares it with the measured peak."""
+"""Estimate the least GPU memory that a stage needs. `benchmarks/memory.py` compares it with the measured peak."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from toolgen_kit.storage.files import read_json
 from toolgen_kit.training.patch.limits import keeps_its_batches, unsupported_reason
 from toolgen_kit.training.recipe import Recipe
 
-_CUDA_ITSELF = 2**30
+CUDA_ITSELF = 2**30
 _ACTIVATION_BYTES = 14
 """What a layer saves for a token's backward pass, for each unit of its hidden and its intermediate size."""
 _LOGIT_BYTES = 14
@@ -21,8 +21,10 @@ class Weights(NamedTuple):
     frozen_vocabulary: int = 0
 
 
-def gpu_memory(config: Any, weights: Weights, recipe: Recipe, tokens: int, labels: int, stock: bool, gpus: int) -> int:
-    """Return the bytes on each GPU, for a row with this many `tokens` and `labels`."""
+def tensor_memory(
+    config: Any, weights: Weights, recipe: Recipe, tokens: int, labels: int, stock: bool, gpus: int
+) -> int:
+    """Return the bytes of the tensors on each GPU, for a row with this many `tokens` and `labels`."""
     is_patched = not (stock or unsupported_reason(config, recipe))
     is_divisible = is_patched and not (recipe.get("deepspeed") or recipe.get("fsdp") or keeps_its_batches(recipe))
     rows = 1 if is_divisible else recipe.get("per_device_train_batch_size", 8)
@@ -34,7 +36,7 @@ def gpu_memory(config: Any, weights: Weights, recipe: Recipe, tokens: int, label
     else:
         per_token = shape.num_hidden_layers * 4 * shape.hidden_size + layer  # each layer's input, in float32
     logits = _LOGIT_BYTES * shape.vocab_size * (labels if is_patched else tokens)
-    return int(_CUDA_ITSELF + _weight_bytes(weights, recipe, gpus) + rows * (tokens * per_token + logits))
+    return int(_weight_bytes(weights, recipe, gpus) + rows * (tokens * per_token + logits))
 
 
 def _weight_bytes(weights: Weights, recipe: Recipe, gpus: int) -> float:

@@ -1,7 +1,8 @@
-"""Run a few optimizer steps of LLaMA-Factory's trainer on a GPU, and measure them."""
+"""Run a few optimizer steps of LLaMA-Factory's trainer, and measure them."""
 
 import gc
 import os
+import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -14,6 +15,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
+from toolgen_kit.storage.datasets_fix import mend_datasets
 from toolgen_kit.training.recipe import Recipe
 
 
@@ -27,6 +29,7 @@ class Steps:
     operations: float = 0
     """In the matrix products of one step, without those of attention."""
     gigabytes: float = 0
+    """The peak of the GPU's tensors, or on a CPU of the whole process."""
 
     @property
     def seconds(self) -> float:
@@ -47,7 +50,7 @@ class _Recorder(TrainerCallback):  # type: ignore[misc]
             return sum(weight.numel() * (6 if weight.requires_grad else 4) for weight in module.parameters())
 
         plain = model.get_base_model() if hasattr(model, "peft_config") else model
-        layers, head = per_token(plain.base_model.layers), plain.lm_head.weight
+        layers, head = per_token(plain.base_model.layers), plain.get_output_embeddings().weight
         logits = head.numel() * (6 if head.requires_grad else 4)
 
         def count(_: Any, __: Any, inputs: dict[str, Any]) -> None:
@@ -58,7 +61,8 @@ class _Recorder(TrainerCallback):  # type: ignore[misc]
         model.register_forward_pre_hook(count, with_kwargs=True)
 
     def on_log(self, *_: Any, logs: dict[str, Any], **__: Any) -> None:
-        torch.cuda.synchronize()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
         if not self.steps.times:
             self.steps.loss, self.steps.gradient_norm = float(logs["loss"]), float(logs["grad_norm"])
         self.steps.times.append(time.perf_counter())
@@ -75,7 +79,7 @@ class Runner(ProcessPoolExecutor):
         self._patched = patched
 
     def run(self, recipe: Recipe, steps: int) -> Steps:
-        measured = self.submit(_run, recipe, steps, self._patched).result()
+        measured = self.submit(run_steps, recipe, steps, self._patched).result()
         self.submit(_free_memory).result()
         return measured
 
@@ -85,23 +89,28 @@ def _free_memory() -> None:
     torch.cuda.empty_cache()
 
 
-def _run(recipe: Recipe, count: int, patched: bool) -> Steps:
+def run_steps(recipe: Recipe, count: int, patched: bool, *callbacks: TrainerCallback) -> Steps:
     from llamafactory.train.tuner import run_exp
 
     from toolgen_kit.training.patch import trainer
 
+    mend_datasets()
     if patched:
         trainer.install(recipe)
-    torch.cuda.reset_peak_memory_stats()
+    if not recipe.get("use_cpu"):
+        torch.cuda.reset_peak_memory_stats()
     left_over = torch.cuda.memory_allocated()
     recorder = _Recorder(count)
     settings = {"max_steps": 1000, "logging_steps": 1, "save_strategy": "no", "disable_tqdm": True}
     try:
         with suppress(_Done):
-            run_exp(recipe | settings, [recorder])
+            run_exp(recipe | settings, [*callbacks, recorder])
     except torch.OutOfMemoryError:
-        return Steps()
-    recorder.steps.gigabytes = (torch.cuda.max_memory_allocated() - left_over) / 2**30
+        return Steps(gigabytes=float("inf"))
+    if recipe.get("use_cpu"):
+        recorder.steps.gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    else:
+        recorder.steps.gigabytes = (torch.cuda.max_memory_allocated() - left_over) / 2**30
     return recorder.steps
 
 
