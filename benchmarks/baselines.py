@@ -88,7 +88,7 @@ def to_parquet(data: str, out: str) -> None:
     """What `push_to_hub` does before it uploads, for the records alone: nothing is validated or searched for keys."""
     from datasets import load_dataset
 
-    from toolgen_kit.storage.datasets_fix import mend_datasets
+    from toolgen_kit.pinned.datasets_fix import mend_datasets
 
     mend_datasets()
     for stage in _STAGES:
@@ -100,7 +100,7 @@ def to_parquet(data: str, out: str) -> None:
 def to_json(shards: str, out: str) -> None:
     from datasets import load_dataset
 
-    from toolgen_kit.storage.datasets_fix import mend_datasets
+    from toolgen_kit.pinned.datasets_fix import mend_datasets
 
     mend_datasets()
     for stage in _STAGES:

@@ -24,7 +24,7 @@ from toolgen_kit.benchmarks import stand_ins
 from toolgen_kit.benchmarks.steps import Runner, run_steps
 from toolgen_kit.benchmarks.timing import row
 from toolgen_kit.models.encoded import IGNORE
-from toolgen_kit.storage.datasets_fix import mend_datasets
+from toolgen_kit.pinned.datasets_fix import mend_datasets
 from toolgen_kit.training.recipe import Recipe, listed
 from toolgen_kit.training.rehearsal.costs import count_weights
 from toolgen_kit.training.rehearsal.memory import tensor_memory

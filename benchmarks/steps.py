@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from toolgen_kit.storage.datasets_fix import mend_datasets
+from toolgen_kit.pinned.datasets_fix import mend_datasets
 from toolgen_kit.training.recipe import Recipe
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from toolgen_kit.pinned.datasets_fix import mend_datasets
 from toolgen_kit.records import folder
 from toolgen_kit.records.stages import FUNCTIONCALL, STAGES
-from toolgen_kit.storage.datasets_fix import mend_datasets
 from toolgen_kit.storage.errors import UsageError
 from toolgen_kit.storage.files import SUFFIXES, StrPaths, as_paths, find_files, plain_name, storable, write_lines
 from toolgen_kit.storage.items import without_nulls

@@ -13,7 +13,7 @@ import torch
 from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache
 
-from toolgen_kit.models.precision import fastest_dtype
+from toolgen_kit.pinned.precision import fastest_dtype
 
 FAMILIES = (
     "gemma3_text", "gpt_neox", "granite", "llama", "mistral", "mixtral", "olmo2", "phi3", "qwen2", "qwen3", "qwen3_moe",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from toolgen_kit.models.precision import fastest_dtype
+from toolgen_kit.pinned.precision import fastest_dtype
 from toolgen_kit.storage.api_errors import ApiError
 from toolgen_kit.storage.arrays import Array, unit
 from toolgen_kit.storage.errors import UsageError

@@ -16,8 +16,8 @@ from toolgen_kit.models import loading
 from toolgen_kit.models.encoder import Encoder
 from toolgen_kit.models.memory import free_bytes
 from toolgen_kit.models.metadata import ModelMetadata, read_metadata
-from toolgen_kit.models.onednn import use_onednn
-from toolgen_kit.models.precision import fastest_dtype
+from toolgen_kit.pinned.onednn import use_onednn
+from toolgen_kit.pinned.precision import fastest_dtype
 from toolgen_kit.records.model import Turn
 from toolgen_kit.storage.arrays import Array
 from toolgen_kit.storage.errors import UsageError

@@ -1,22 +1,15 @@
-"""Load LLaMA-Factory's chat templates without importing the package, which takes seconds."""
+"""Look up LLaMA-Factory's chat templates, and tell what they write."""
 
 import copy
-import logging
-import sys
 from contextlib import suppress
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from itertools import chain
-from pathlib import Path
-from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from jinja2 import TemplateError
 
+from toolgen_kit.pinned.template_module import templates
 from toolgen_kit.storage.errors import UsageError
 
-_ALIAS = "_toolgen_llamafactory"
 _RESULT_TAGS = "<tool_response></tool_response>"
 """Control tokens of Qwen's and others' tokenizers, also under a template that does not write them, such as chatml."""
 
@@ -32,28 +25,6 @@ class TextTokenizer:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._tokenizer, name)
-
-
-@cache
-def templates() -> Any:
-    """Return the module `llamafactory.data.template`, imported under an alias with stubs for its dependencies.
-
-    Its packages' `__init__`, its image plugins and its logger would each import torch. Text needs none of them.
-    """
-    if (spec := find_spec("llamafactory")) is None or spec.origin is None:
-        raise ModuleNotFoundError(name="llamafactory")
-    root = Path(spec.origin).parent
-    log = logging.getLogger(__name__)
-    logger = SimpleNamespace(info_rank0=log.debug, warning_rank0=log.warning)
-    modules: dict[str, dict[str, Any]] = {
-        "": {"__path__": []},
-        ".extras": {"logging": SimpleNamespace(get_logger=lambda name: logger)},
-        ".data": {"__path__": [str(root / "data")]},
-        ".data.mm_plugin": {"get_mm_plugin": lambda *_, **__: None},
-    }
-    for name, contents in modules.items():
-        vars(sys.modules.setdefault(_ALIAS + name, ModuleType(_ALIAS + name))).update(contents)
-    return import_module(f"{_ALIAS}.data.template")
 
 
 def load_template(name: str | None, tokenizer: Any) -> Any:

@@ -12,7 +12,7 @@ from toolgen_kit.models import loading
 from toolgen_kit.models.defaults import DEFAULT_EMBEDDER
 from toolgen_kit.models.language_model import LanguageModel
 from toolgen_kit.models.metadata import read_stored_catalog
-from toolgen_kit.models.onednn import prepack_linear_layers
+from toolgen_kit.pinned.onednn import prepack_linear_layers
 from toolgen_kit.records.model import Tool
 from toolgen_kit.retrieval.blend import Blend
 from toolgen_kit.retrieval.changes import compare_catalogs

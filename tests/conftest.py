@@ -12,7 +12,7 @@ import uvicorn
 from toolbench_files import SAMPLE
 
 from toolgen_kit.converters.toolbench.convert import convert_toolbench
-from toolgen_kit.storage.datasets_fix import mend_datasets
+from toolgen_kit.pinned.datasets_fix import mend_datasets
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -101,7 +101,7 @@ def test_held_out_records_are_a_test_split_that_the_cards_own_code_leaves_out(hu
     push(tmp_path / "data", "me/calls")
     code = hub.repos["me/calls"].files["README.md"].decode().split("```python")[1].split("```")[0]
     code += "print(len(records), len(load_dataset('me/calls', split='test')))"
-    code = f"from toolgen_kit.storage.datasets_fix import mend_datasets\nmend_datasets()\n{code}"
+    code = f"from toolgen_kit.pinned.datasets_fix import mend_datasets\nmend_datasets()\n{code}"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert printed.stdout == f"{report.records['functioncall']} {report.held_out}\n", printed.stderr
     pull("me/calls", tmp_path / "back")

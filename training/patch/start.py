@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from toolgen_kit.storage.datasets_fix import mend_datasets
+from toolgen_kit.pinned.datasets_fix import mend_datasets
 from toolgen_kit.training.launch import NEW_ROWS_ONLY
 from toolgen_kit.training.recipe import load_recipe
 

@@ -9,7 +9,7 @@ import torch
 from llamafactory.train.sft import workflow
 from llamafactory.train.sft.trainer import CustomSeq2SeqTrainer
 
-from toolgen_kit.models.onednn import use_onednn
+from toolgen_kit.pinned.onednn import use_onednn
 from toolgen_kit.training.patch.attention import use_tree_attention
 from toolgen_kit.training.patch.batch import Example, collate
 from toolgen_kit.training.patch.fusing import compile_layers

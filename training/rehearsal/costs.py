@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from toolgen_kit.models import loading
 from toolgen_kit.models.encoded import IGNORE
-from toolgen_kit.storage.datasets_fix import mend_datasets
+from toolgen_kit.pinned.datasets_fix import mend_datasets
 from toolgen_kit.storage.files import read_json
 from toolgen_kit.training.launch import TIED_WARNING, TrainingMethod
 from toolgen_kit.training.pack.report import REPORT, PackReport

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from toolgen_kit.models.onednn import prepack_linear_layers, use_onednn
+from toolgen_kit.pinned.onednn import prepack_linear_layers, use_onednn
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])

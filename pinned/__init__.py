@@ -1,0 +1,1 @@
+"""What relies on private parts of the libraries. Check this and `training/patch` before you move a pin."""
