@@ -25,12 +25,15 @@ from toolgen_kit.benchmarks.steps import Runner, run_steps
 from toolgen_kit.benchmarks.timing import row
 from toolgen_kit.models.encoded import IGNORE
 from toolgen_kit.pinned.datasets_fix import mend_datasets
+from toolgen_kit.training.launch import TrainingMethod
+from toolgen_kit.training.patch import new_rows
 from toolgen_kit.training.recipe import Recipe, listed
 from toolgen_kit.training.rehearsal.costs import count_weights
 from toolgen_kit.training.rehearsal.memory import tensor_memory
 
-TOOLBENCH_TOOLS = 47_044
 SCALE = 1 if torch.cuda.is_available() else 32
+TOOLS = 47_044 // SCALE
+"""As many as ToolBench has."""
 _STEPS = 2
 """Adam's state exists only after the first."""
 
@@ -47,13 +50,15 @@ def write_last_stage(pipeline: str) -> Recipe:
     name, stages = stand_ins.standalone_stages(pipeline)
     *earlier, recipe = stages.values()
     shutil.rmtree("model", ignore_errors=True)
-    stand_ins.write_stand_in(name, stand_ins.train_tokenizer([], 256), Path("model"), full_vocabulary=False)
+    tools = [f"<<{number}>>" for number in range(TOOLS if earlier else 0)]
+    stand_ins.write_stand_in(
+        name, stand_ins.train_tokenizer([], 256), Path("model"), full_vocabulary=False, tools=tools
+    )
     config = AutoConfig.from_pretrained("model")
     config.vocab_size = stand_ins.STAND_INS[name].config["vocab_size"]
-    if earlier:  # as after a ToolGen pipeline's token step
-        config.vocab_size, config.tie_word_embeddings = config.vocab_size + TOOLBENCH_TOOLS, False
     sides = "vocab_size", "hidden_size", "intermediate_size", "head_dim", "sliding_window"
     config.update({key: size // SCALE for key in sides if (size := getattr(config, key, None))})
+    config.vocab_size += len(tools)
     stand_ins.write_random_weights(config, Path("model"))
 
     length = recipe["cutoff_len"] // SCALE
@@ -68,14 +73,19 @@ def write_last_stage(pipeline: str) -> Recipe:
     return recipe | {"gradient_accumulation_steps": 2, "use_cpu": SCALE > 1}
 
 
-def measure_peak(recipe: Recipe, patched: bool) -> Peak:
+def measure_peak(recipe: Recipe, method: TrainingMethod) -> Peak:
     """Train in this process, which the patch changes for good."""
-    if patched:  # this is what the patch falls back to when memory is short; with more it is faster
+    if patched := not method.stock:  # this is what the patch falls back to when memory is short; with more it is faster
         recipe = recipe | {"per_device_train_batch_size": 1, "disable_gradient_checkpointing": False}
     config, length = AutoConfig.from_pretrained("model"), recipe["cutoff_len"]
     adapter = LoraConfig(r=recipe["lora_rank"], target_modules="all-linear")
-    adapter.modules_to_save = listed(recipe.get("additional_target"))
-    estimated = tensor_memory(config, count_weights(config, adapter), recipe, length, length // 2, not patched, gpus=1)
+    matrices = listed(recipe.get("additional_target"))
+    if method.new_rows_only:
+        new_rows.install()
+        adapter.trainable_token_indices = {key: list(range(TOOLS)) for key in matrices}
+    else:
+        adapter.modules_to_save = matrices
+    estimated = tensor_memory(config, count_weights(config, adapter), recipe, length, length // 2, method.stock, gpus=1)
     if SCALE == 1:
         return Peak(run_steps(recipe, _STEPS, patched).gigabytes, estimated / 2**30)
     run_steps(recipe, _STEPS, patched, tensors := _CpuTensors())
@@ -98,18 +108,21 @@ class _CpuTensors(TrainerCallback):  # type: ignore[misc]
 
 
 def main() -> None:
-    row(f"peak in GiB, at a scale of 1:{SCALE}", "`train`, at least", "estimated", "stock", "estimated")
+    row(f"peak in GiB (estimate), at a scale of 1:{SCALE}", "stock", "`train`", "`train --new-rows-only`")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for pipeline in stand_ins.one_gpu_pipelines():
             recipe = write_last_stage(pipeline)
             if recipe.get("quantization_bit") and not find_spec("bitsandbytes"):
                 row(pipeline, "needs bitsandbytes")
                 continue
-            sizes: list[float] = []
-            for patched in (True, False):
-                with Runner(patched=patched) as process:
-                    sizes += process.submit(measure_peak, recipe, patched).result()
-            row(pipeline, *(f"{size:.1f}" for size in sizes))
+            methods = [TrainingMethod(stock=True), TrainingMethod()]
+            methods += [TrainingMethod(new_rows_only=True)] if recipe.get("additional_target") else []
+            cells = []
+            for method in methods:
+                with Runner(patched=not method.stock) as process:
+                    peak = process.submit(measure_peak, recipe, method).result()
+                cells.append(f"{peak.measured:.1f} ({peak.estimated:.1f})")
+            row(pipeline, *cells)
 
 
 if __name__ == "__main__":
