@@ -1,6 +1,7 @@
 """Every one-GPU pipeline runs to its last merge on a GPU, with its own settings and a shrunken random model."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,13 @@ from toolgen_kit.training.patch import trainer
 from toolgen_kit.training.pipeline import load_pipeline
 from toolgen_kit.training.rehearsal.shrink import write_shrunken_model
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+ON_CPU = "GPU_TESTS_ON_CPU" in os.environ
+pytestmark = pytest.mark.skipif(not (ON_CPU or torch.cuda.is_available()), reason="needs a GPU, or GPU_TESTS_ON_CPU=1")
 
 
 def first_steps(pipeline, **options):
     """Run a pipeline, and return the loss and the gradient norm of each stage's first optimizer step."""
-    overrides = ["model_name_or_path=small", "embedder=null", "max_steps=2", "logging_steps=1"]
+    overrides = ["model_name_or_path=small", "embedder=null", "max_steps=2", "logging_steps=1", f"use_cpu={ON_CPU}"]
     if any("tool_format" in step.recipe for step in load_pipeline(pipeline)):
         overrides.append("tool_format=null")  # a stand-in has no chat template
     run_pipeline(pipeline, overrides=overrides, **options)
@@ -44,4 +46,5 @@ def test_a_pipeline_trains_with_the_compiled_patch_as_it_does_under_stock(name, 
     write_shrunken_model(Path("real"), Path("small"))
 
     monkeypatch.setattr(trainer, "_STEPS_WORTH_COMPILING", 1)
+    monkeypatch.setattr(trainer, "_CPU_WORK_WORTH_COMPILING", 0)
     assert first_steps(pipeline) == pytest.approx(first_steps(pipeline, stock=True), rel=0.02)

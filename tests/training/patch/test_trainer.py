@@ -1,6 +1,9 @@
 """The patched trainer beside LLaMA-Factory's own, on the same recipe and pack."""
 
 import json
+import shutil
+import subprocess
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -203,3 +206,27 @@ def test_two_processes_train_as_one_does_and_as_stock_does(recipe, tmp_path, mon
     assert losses(tmp_path / "two") == pytest.approx(expected, rel=1e-5)
     weights = (load_file(tmp_path / name / "model.safetensors") for name in ("out", "two"))
     torch.testing.assert_close(*weights, rtol=1e-4, atol=1e-6)
+
+
+COMPILED = """
+from torch._dynamo.utils import counters
+from toolgen_kit.training.patch import start, trainer
+
+trainer._CPU_WORK_WORTH_COMPILING = 0
+start.main()
+assert counters["frames"]["ok"] == counters["frames"]["total"] > 0, counters
+"""
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_two_processes_with_compiled_layers_train_as_stock_does(recipe, tmp_path):
+    recipe |= LORA | {"disable_shuffling": True, "max_steps": 2}  # DDP would fill up a third with repeated rows
+    pack(recipe)
+    _, expected = trained(recipe | {"gradient_accumulation_steps": 4})
+    (tmp_path / "r.yaml").write_text(yaml.safe_dump(recipe | {"output_dir": "two", "ddp_backend": "gloo"}))
+    (tmp_path / "compiled.py").write_text(COMPILED)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    subprocess.run([*torchrun, "--local-addr=127.0.0.1", "compiled.py", "r.yaml"], cwd=tmp_path, check=True)
+    assert losses(tmp_path / "two") == pytest.approx(expected, rel=1e-5)
+    weights = (load_file(tmp_path / name / "adapter_model.safetensors") for name in ("out", "two"))
+    torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-5)
